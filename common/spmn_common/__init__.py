@@ -1,0 +1,1 @@
+"""What every layer shares: input errors, atomic files, array types and lazy exports."""

@@ -1,0 +1,21 @@
+"""Array types, and the few array helpers that several layers need."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[Any]
+"""An array of integers of any width."""
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+
+def offsets(sizes: Any) -> Ints:
+    """Where each run starts when runs of these sizes are laid end to end, then the total."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def narrowest(low: int, high: int) -> np.dtype:
+    """The smallest signed integer type that holds `low` to `high`."""
+    return np.min_scalar_type(min(int(low), -int(high) - 1))

@@ -1,0 +1,35 @@
+"""Errors that are the user's to fix. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_NAMES_LISTED = 12
+
+
+class InputError(ValueError):
+    """A name, file, setting or value that cannot be used. The message names the cause."""
+
+
+class TooLargeError(InputError):
+    """A request past one of the stated size limits."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
+    """The error for a name that is not among `known`, with the likely spelling."""
+    names = [str(each) for each in known]
+    spellings = {each.casefold(): each for each in names}
+    close = difflib.get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.7)
+    if close:
+        hint = f"Did you mean '{spellings[close[0]]}'?"
+    elif len(names) > _MOST_NAMES_LISTED:
+        hint = f"There are {len(names)}, such as: {', '.join(names[:_MOST_NAMES_LISTED])}."
+    else:
+        hint = f"There are: {', '.join(names) or 'none'}."
+    return InputError(f"Unknown {kind} '{name}'. {hint}")
+
+
+def require_at_least(minimum: int, **values: float) -> None:
+    """Refuse any of the named settings that is below `minimum`."""
+    for name, value in values.items():
+        if not value >= minimum:
+            raise InputError(f"{name} must be at least {minimum}, not {value}.")

@@ -1,0 +1,1 @@
+"""RDDL to register programs: ground, lower to bit operations, assemble, run."""

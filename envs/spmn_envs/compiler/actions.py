@@ -1,0 +1,120 @@
+"""Listing the joint actions that the constraints do not rule out in every state."""
+
+import math
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
+import numpy as np
+
+from spmn_common.arrays import Bools, Ints, narrowest
+from spmn_common.errors import InputError, TooLargeError
+from spmn_envs.compiler.expressions import UnsupportedError
+from spmn_envs.compiler.grounding import Dynamics
+from spmn_envs.compiler.intervals import Interval, bounds
+
+MAX_ACTIONS = 1_000_000
+MAX_ACTION_CELLS = 100_000_000
+"""Joint actions times action fluents."""
+_MAX_CHECKS = 1_000_000_000
+_INTEGER_REACH = 1_000
+"""An integer action fluent must be bounded this close to its default."""
+
+
+def joint_actions(dynamics: Dynamics, noop: bool) -> Ints:
+    """One row per action fluent and one column per joint action, simplest actions first."""
+    options = [_values(dynamics, index) for index in range(len(dynamics.action_fluents))]
+    table, changes = _enumerate(dynamics, options)
+    wanted = _may_hold(dynamics, dynamics.constraints, _exactly(table), len(changes))
+    order = np.argsort(changes, kind="stable")
+    order = order[(wanted if noop else wanted & (changes > 0))[order]]
+    if not len(order):
+        raise InputError("no action is ever legal")
+    return table.take(order, axis=1)
+
+
+def open_constraints(dynamics: Dynamics, table: Ints) -> list[int]:
+    """The constraints that some listed action may break, depending on the state."""
+    return [n for n in dynamics.constraints if not np.all(bounds(dynamics, n, _exactly(table))[0])]
+
+
+def _enumerate(dynamics: Dynamics, options: list[list[int]]) -> tuple[Ints, Ints]:
+    """Change one more fluent at a time, dropping what no later change can make legal."""
+    defaults = [fluent.default for fluent in dynamics.action_fluents]
+    extremes = [(min(values), max(values)) for values in options]
+    most = min(MAX_ACTIONS, MAX_ACTION_CELLS // max(1, len(options)))
+    table = np.empty((len(options), most), narrowest(*np.sort(np.ravel([(0, 0), *extremes]))[[0, -1]]))
+    table[:, 0] = defaults
+    changes = np.zeros(1, np.int64)
+    checks = 0
+    for index, (constraints, cost) in enumerate(_constraints_by_fluent(dynamics)):
+        room = np.flatnonzero(changes < dynamics.max_concurrent_actions)
+        for value in sorted(set(options[index]) - {defaults[index]}):
+
+            def known(fluent: int, index: int = index, value: int = value, room: Ints = room) -> Interval:
+                if fluent < index:
+                    return (table[fluent, room].astype(np.float32),) * 2
+                return (value, value) if fluent == index else extremes[fluent]
+
+            kept = room[_may_hold(dynamics, constraints, known, len(room))]
+            checks += cost * len(room)
+            if len(changes) + len(kept) > most or checks > _MAX_CHECKS:
+                size = _count(options, dynamics.max_concurrent_actions)
+                raise TooLargeError(
+                    f"its {len(options):,} action fluents combine into "
+                    f"{format(Decimal(size), ',' if size < 1e15 else '.1e')} joint actions, and "
+                    f"the constraints leave too many to list (the limit here is {most:,})"
+                )
+            added = slice(len(changes), len(changes) + len(kept))
+            table[:, added] = table[:, kept]
+            table[index, added] = value
+            changes = np.concatenate([changes, changes[kept] + 1])
+    return table[:, : len(changes)], changes
+
+
+def _exactly(table: Ints) -> Callable[[int], Interval]:
+    return lambda fluent: (table[fluent].astype(np.float32),) * 2
+
+
+def _may_hold(
+    dynamics: Dynamics, constraints: Sequence[int], action: Callable[[int], Interval], count: int
+) -> Bools:
+    possible = np.ones(count, bool)
+    for node in constraints:
+        possible &= bounds(dynamics, node, action)[1] > 0
+    return possible
+
+
+def _constraints_by_fluent(dynamics: Dynamics) -> list[tuple[list[int], int]]:
+    """For each action fluent, the constraints that read it and how many nodes they have."""
+    readers: list[tuple[list[int], int]] = [([], 0) for _ in dynamics.action_fluents]
+    for constraint in dynamics.constraints:
+        nodes = [dynamics.graph[node] for node in dynamics.graph.beneath([constraint])]
+        for index in (node.detail for node in nodes if node.kind == "action"):
+            readers[index] = ([*readers[index][0], constraint], readers[index][1] + len(nodes))
+    return readers
+
+
+def _values(dynamics: Dynamics, index: int) -> list[int]:
+    fluent = dynamics.action_fluents[index]
+    if fluent.labels:
+        return list(range(len(fluent.labels)))
+    candidates = fluent.default + np.arange(-_INTEGER_REACH, _INTEGER_REACH + 1)
+
+    def known(other: int) -> Interval:
+        labels = dynamics.action_fluents[other].labels
+        if other == index:
+            return candidates, candidates
+        return (0, len(labels) - 1) if labels else (-math.inf, math.inf)
+
+    possible = _may_hold(dynamics, dynamics.constraints, known, len(candidates))
+    if possible[0] or possible[-1]:
+        raise UnsupportedError(f"no precondition gives fixed bounds for its action {fluent.name}")
+    return sorted({fluent.default, *candidates[possible].tolist()})
+
+
+def _count(options: list[list[int]], most_changes: int) -> int:
+    ways = [1] + [0] * min(most_changes, len(options))
+    for values in options:
+        for changes in reversed(range(1, len(ways))):
+            ways[changes] += ways[changes - 1] * (len(values) - 1)
+    return sum(ways)

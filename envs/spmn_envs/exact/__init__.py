@@ -1,0 +1,1 @@
+"""Exact transition probabilities over the reachable states, and value iteration on them."""
