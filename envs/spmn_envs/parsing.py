@@ -1,16 +1,12 @@
 """RDDL files to pyRDDLGym's lifted model, with errors that name the file and line."""
 
 import functools
-import os
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 from spmn_common.errors import InputError
-
-# pyRDDLGym imports pygame, whose greeting would otherwise land in our standard output.
-os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 _parser_in_use = threading.Lock()
 
@@ -54,7 +50,8 @@ class _BadTokenError(Exception):
 @functools.cache
 def _parser() -> Any:
     from ply import yacc
-    from pyRDDLGym.core.parser.parser import RDDLParser
+
+    from spmn_envs.upstream import RDDLParser
 
     class StrictParser(RDDLParser):
         def p_error(self, token: Any) -> NoReturn:
@@ -67,7 +64,7 @@ def _parser() -> Any:
 
 
 def _fresh_lexer() -> Any:
-    from pyRDDLGym.core.parser.parser import RDDLlex
+    from spmn_envs.upstream import RDDLlex
 
     class StrictLexer(RDDLlex):
         # pyRDDLGym skips a character that it does not know, which can change an expression.
@@ -81,7 +78,7 @@ def _fresh_lexer() -> Any:
 
 def parse(text: RDDLText) -> Any:
     """Parse the text into a `pyRDDLGym` `RDDLLiftedModel`."""
-    from pyRDDLGym.core.compiler.model import RDDLLiftedModel
+    from spmn_envs.upstream import RDDLLiftedModel
 
     try:
         with _parser_in_use:

@@ -1,5 +1,7 @@
 """Many episodes of a problem, stepped together by the compiled programs."""
 
+from typing import Any
+
 import numpy as np
 
 from spmn_common.arrays import Bools, Floats, Ints
@@ -16,6 +18,7 @@ from spmn_envs.compiler.programs import (
 from spmn_envs.problems import Problem
 
 _MASK_WORDS_AT_ONCE = 2048
+_STATUS = (TERMINATED_PLANE, machine.ACTIVE_PLANE)
 
 
 def stream_key(seed: int, stream: int = 0) -> int:
@@ -42,9 +45,7 @@ class Simulator:
         self._first_word, self._skip = divmod(first_episode, machine.WORD)
         self._lanes = self._skip + episodes
         self._memory = self._programs.memory(self._lanes)
-        self._actions = self._memory.integers[ACTION_ROW, self._skip :]
-        self._rows = self._memory.integers[FIRST_FLUENT_ROW:, self._skip :]
-        self._rewards = self._memory.reals[REWARD_ROW, self._skip :]
+        self._bind_views()
         first, count = (problem.observed or (0,))[0], len(problem.observed)
         contiguous = problem.observed == tuple(range(first, first + count))
         self._observed = slice(first, first + count) if contiguous else list(problem.observed)
@@ -57,22 +58,42 @@ class Simulator:
         self._initial_reals = single.reals
         self.restart()
 
+    def _bind_views(self) -> None:
+        self._actions = self._memory.integers[ACTION_ROW, self._skip :]
+        self._rows = self._memory.integers[FIRST_FLUENT_ROW:, self._skip :]
+        self._rewards = self._memory.reals[REWARD_ROW, self._skip :]
+        self._first_states = self._rows[:, 0]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickling turns views into copies.
+        self.__dict__.update(state)
+        self._bind_views()
+
     def restart(self, which: Bools | None = None) -> None:
         """Put some episodes, or all, back in the initial state. Their draws do not repeat."""
-        chosen = np.zeros(self._lanes, bool)
-        chosen[self._skip :] = True if which is None else which
+        chosen = self._lane_flags(True if which is None else which)
         planes = self._memory.planes
         planes ^= pack_bits(chosen) & (planes ^ self._initial_planes)
-        planes[machine.ACTIVE_PLANE, 0] &= ~np.uint64((1 << self._skip) - 1)
+        if self._skip:
+            planes[machine.ACTIVE_PLANE, 0] &= ~np.uint64((1 << self._skip) - 1)
         np.copyto(self._memory.reals[REWARD_ROW + 1 :], self._initial_reals[REWARD_ROW + 1 :], where=chosen)
         self._unloaded = False
+
+    def stop(self, which: Bools) -> None:
+        """Switch off some episodes until they are restarted."""
+        self._memory.planes[machine.ACTIVE_PLANE] &= ~pack_bits(self._lane_flags(which))
+
+    def _lane_flags(self, which: Bools | bool) -> Bools:
+        flags = np.zeros(self._lanes, bool)
+        flags[self._skip :] = which
+        return flags
 
     def set_states(self, states: Ints) -> None:
         """Continue from given values of the problem's leading fluents, one row per episode."""
         self.restart()
         self._rows[: np.shape(states)[1]] = np.transpose(states)
         self._memory.planes[TERMINATED_PLANE] = 0
-        self._memory.planes[machine.ACTIVE_PLANE] = pack_bits(np.arange(self._lanes) >= self._skip)
+        self._memory.planes[machine.ACTIVE_PLANE] = pack_bits(self._lane_flags(True))
         self._load(self._memory)
 
     def _load(self, memory: Memory) -> None:
@@ -85,17 +106,41 @@ class Simulator:
 
         `observe` says that the state will be read, which is then done in the same pass.
         """
+        self._check(actions)
         self._actions[:] = actions
-        if self._actions.view(np.uint32).max() >= self.problem.action_count:
-            raise InputError(f"Actions must be from 0 to {self.problem.action_count - 1}.")
         self._advance(observe)
         return self._rewards
 
-    def step_one(self, action: int) -> float:
-        """The same for a batch of one whose action is known to be in range, with less overhead."""
+    def make_legal(self, actions: Ints, masks: Bools) -> tuple[Ints, Bools]:
+        """Replace each illegal action by the first legal one, and say which were replaced."""
+        self._check(actions)
+        illegal = ~masks[np.arange(self.episodes), actions.astype(np.intp)]
+        return (np.where(illegal, masks.argmax(axis=1), actions) if illegal.any() else actions), illegal
+
+    def _check(self, actions: Ints) -> None:
+        if actions.shape != (self.episodes,) or actions.dtype.kind not in "iub":
+            raise InputError(f"One integer action is needed for each of {self.episodes} episodes.")
+        # Seen as unsigned, a negative action is a very large one.
+        if actions.view(f"u{actions.itemsize}").max() >= self.problem.action_count:
+            raise InputError(f"Actions must be from 0 to {self.problem.action_count - 1}.")
+
+    def begin(self, key: int) -> None:
+        """Start all episodes afresh, on another random stream."""
+        self.key, self.steps = key, 0
+        self.restart()
+
+    def step_one(self, action: int) -> tuple[Ints, float, bool, bool]:
+        """Step a batch of one, with little overhead. The action must be in range.
+
+        Returns a copy of the observation, the reward, and whether it terminated and is active.
+        """
         self._actions[0] = action
-        self._advance(observe=True)
-        return self._rewards.item(0)
+        self._advance(True)
+        observation = self._first_states[self._observed].astype(np.int64)
+        if not self._programs.can_end:
+            return observation, self._rewards.item(0), False, True
+        terminated, active = (self._memory.planes.item(p, 0) >> self._skip & 1 for p in _STATUS)
+        return observation, self._rewards.item(0), terminated == 1, active == 1
 
     def _advance(self, observe: bool) -> None:
         programs = self._programs

@@ -1,0 +1,1 @@
+"""Policies, trajectories and evaluation, in this process or on Ray."""

@@ -21,8 +21,10 @@ class Budget:
     """How much exact computation to attempt. The limits count work, so they do not vary by machine."""
 
     states: int = 2_000_000
+    pairs: int = 200_000_000
+    """States times actions, legal or not."""
     outcomes: int = 5_000_000
-    """State-action pairs, times the outcomes of any draws that several fluents share."""
+    """Legal state-action pairs, times the outcomes of any draws that several fluents share."""
     cells: int = 250_000_000
     """Outcomes times fluents."""
     transitions: int = 50_000_000
@@ -36,7 +38,7 @@ class Budget:
 
 
 FULL = Budget()
-CHEAP = Budget(200_000, 500_000, 25_000_000, 10_000_000, 2_000_000_000)
+CHEAP = Budget(200_000, 20_000_000, 500_000, 25_000_000, 10_000_000, 2_000_000_000)
 """About a second. For exact values that merely accompany a simulation."""
 
 
@@ -118,6 +120,7 @@ class _Search:
             known = len(self._states)
             if step >= steps or done == known:
                 break
+            self._budget.check("pairs", known * self._problem.action_count, "states times actions")
             if not (self._problem.programs.has_masks or self._problem.programs.can_end):
                 self._check_outcomes(known * self._problem.action_count)
             for start in range(done, known, chunk):

@@ -1,0 +1,89 @@
+"""Recording the episodes of a policy."""
+
+import numpy as np
+
+from spmn_common.arrays import narrowest
+from spmn_common.errors import TooLargeError, require_at_least
+from spmn_envs.problems import Problem
+from spmn_envs.simulator import Simulator, stream_key
+from spmn_rollouts.engines import Engine, EngineChoice, open_engine, spans
+from spmn_rollouts.playing import COLLECTION_STREAM, chunks, play
+from spmn_rollouts.policies import Policy, RandomPolicy
+from spmn_rollouts.trajectories import Trajectories
+
+MAX_BYTES = 8 << 30
+"""Trajectories are held in memory."""
+
+
+def collect(
+    problem: Problem,
+    episodes: int,
+    seed: int = 0,
+    *,
+    policy: Policy | None = None,
+    engine: EngineChoice = "local",
+) -> Trajectories:
+    """Record episodes of a policy, by default the uniformly random one."""
+    require_at_least(1, episodes=episodes)
+    layout = _layout(problem)
+    size = episodes * sum(np.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values())
+    if size > MAX_BYTES:
+        raise TooLargeError(
+            f"{episodes:,} episodes of {problem.name} would take {size / 2**30:,.0f} GB of memory, "
+            f"and the limit is {MAX_BYTES >> 30} GB."
+        )
+    with open_engine(engine) as running:
+        arrays = _gather(running, policy or RandomPolicy(), problem, stream_key(seed, COLLECTION_STREAM), episodes)
+    return Trajectories(
+        problem=problem.name,
+        observation_labels={fluent.name: fluent.labels for fluent in problem.observation_fluents},
+        action_names=problem.actions,
+        discount=problem.discount,
+        action_masks=arrays.pop("action_masks", None),
+        **arrays,
+    )
+
+
+def _gather(engine: Engine, policy: Policy, problem: Problem, key: int, episodes: int) -> dict[str, np.ndarray]:
+    shared = engine.share(policy), engine.share(problem)
+    tasks = [engine.submit(_record, *shared, key, span) for span in spans(episodes, engine.workers)]
+    parts = [task.result() for task in tasks]
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+
+
+def _layout(problem: Problem) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    """The shape of each array of one episode, and its type."""
+    steps, fluents = problem.horizon, problem.observation_fluents
+    largest = max((len(f.labels) if f.labels else 2**31 - 1 for f in fluents), default=0)
+    layout = {
+        "observations": ((steps + 1, len(fluents)), narrowest(0, largest)),
+        "actions": ((steps,), narrowest(0, problem.action_count)),
+        "rewards": ((steps,), np.dtype(float)),
+        "lengths": ((), narrowest(0, steps)),
+        "terminated": ((), np.dtype(bool)),
+    }
+    if problem.programs.has_masks:
+        layout["action_masks"] = ((steps, -(-problem.action_count // 8)), np.dtype(np.uint8))
+    return layout
+
+
+def _record(policy: Policy, problem: Problem, key: int, episodes: range) -> dict[str, np.ndarray]:
+    arrays = {name: np.zeros((*shape, len(episodes)), kind) for name, (shape, kind) in _layout(problem).items()}
+    for chunk in chunks(problem, episodes.start, episodes.stop):
+        columns = slice(chunk.start - episodes.start, chunk.stop - episodes.start)
+        part = {name: array[..., columns] for name, array in arrays.items()}
+        simulator = Simulator(problem, len(chunk), key, chunk.start)
+        part["observations"][0] = simulator.observations().T
+        for turn, actions, rewards, active in play(policy, simulator):
+            taken = True if active is None else active
+            part["lengths"] += taken
+            part["rewards"][turn.step] = rewards
+            np.copyto(part["actions"][turn.step], actions, "unsafe", taken)
+            np.copyto(part["observations"][turn.step + 1], simulator.observations().T, "unsafe", taken)
+            if turn.legal is not None:
+                packed = np.packbits(turn.legal, axis=1, bitorder="little").T
+                np.copyto(part["action_masks"][turn.step], packed, where=taken)
+        part["terminated"][:] = simulator.terminated()
+    return arrays

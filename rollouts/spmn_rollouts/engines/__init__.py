@@ -1,0 +1,69 @@
+"""Engines run tasks: pure functions whose results do not depend on where they run."""
+
+import itertools
+import pkgutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from typing import Any, Protocol, TypeVar
+
+from spmn_common.errors import require_at_least, unknown_name
+
+T = TypeVar("T")
+
+ENGINES = {
+    "local": "spmn_rollouts.engines.local:LocalEngine",
+    "ray": "spmn_rollouts.engines.ray_engine:RayEngine",
+}
+
+
+class Engine(Protocol):
+    """Somewhere to run tasks."""
+
+    @property
+    def workers(self) -> int:
+        """How many tasks it is worth having under way at once."""
+        ...
+
+    def share(self, value: Any) -> Any:
+        """A stand-in for `value` as an argument of `submit`, so that it is sent only once."""
+        ...
+
+    def submit(self, function: Callable[..., T], *args: Any) -> Future[T]:
+        """Start a task, without waiting even for the engine to come up."""
+        ...
+
+    def close(self) -> None:
+        """Drop unfinished tasks, and stop whatever the engine started."""
+        ...
+
+
+EngineChoice = Engine | str
+
+
+@contextmanager
+def open_engine(
+    engine: EngineChoice = "local", address: str | None = None, workers: int | None = None
+) -> Iterator[Engine]:
+    """Run an engine for the length of a block. One that is already open is left running.
+
+    Args:
+        engine: `local`, `ray`, or an open engine.
+        address: The Ray cluster to join. By default one is started, on loopback only.
+        workers: How many tasks Ray runs at once. By default, one per processor.
+    """
+    if not isinstance(engine, str):
+        yield engine
+        return
+    if engine not in ENGINES:
+        raise unknown_name("engine", engine, ENGINES)
+    if workers is not None:
+        require_at_least(1, workers=workers)
+    with closing(pkgutil.resolve_name(ENGINES[engine])(address, workers)) as running:
+        yield running
+
+
+def spans(total: int, parts: int) -> list[range]:
+    """Split `range(total)` into at most `parts` runs of nearly equal length."""
+    cuts = sorted({total * part // parts for part in range(parts + 1)})
+    return list(itertools.starmap(range, itertools.pairwise(cuts)))

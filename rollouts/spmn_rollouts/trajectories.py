@@ -1,0 +1,198 @@
+"""Recorded episodes, and their Parquet format."""
+
+import json
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spmn_common.arrays import Bools, Floats, Ints, narrowest, offsets
+from spmn_common.errors import InputError
+from spmn_common.files import PathLike, atomic_write, check_format
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+FORMAT, VERSION = "spmn-trajectories", 1
+ACTION, REWARD = "action", "reward"
+ENDED = "(ended)"
+"""The name of the flag that marks an episode as over. No RDDL fluent can have it."""
+_METADATA_KEY = b"spmn"
+_OBSERVATION_PREFIX = "obs."
+
+Labels = tuple[int, ...] | tuple[str, ...] | None
+
+
+def at_step(name: str, step: int) -> str:
+    """The name of a variable at one step, such as `floor@0`."""
+    return f"{name}@{step}"
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectories:
+    """Episodes of up to T steps. Arrays are indexed by step first and by episode last.
+
+    An episode of length n has n + 1 observations. Entries past its end are zero.
+    """
+
+    problem: str
+    observation_labels: dict[str, Labels] = field(repr=False)
+    """For each observed variable, what its values 0, 1, ... mean, or None for a plain integer."""
+    action_names: tuple[str, ...] = field(repr=False)
+    discount: float
+    observations: Ints = field(repr=False)
+    """[T + 1, variables, episodes]"""
+    actions: Ints = field(repr=False)
+    """[T, episodes]"""
+    rewards: Floats = field(repr=False)
+    """[T, episodes], each step's own, undiscounted."""
+    lengths: Ints = field(repr=False)
+    terminated: Bools = field(repr=False)
+    """Whether each episode reached a terminal state. Otherwise it was cut off: truncated."""
+    action_masks: Ints | None = field(repr=False)
+    """[T, bytes, episodes], one bit per action with the first lowest; None if all were legal."""
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def horizon(self) -> int:
+        return len(self.actions)
+
+    @property
+    def returns(self) -> Floats:
+        """The discounted sum of each episode's rewards."""
+        return self.discount ** np.arange(self.horizon) @ self.rewards
+
+    @property
+    def order(self) -> str:
+        """The partial order, in the notation of `spmn learn --order`."""
+        parts = []
+        for step in range(self.horizon + 1):
+            parts += [", ".join(at_step(name, step) for name in self.observation_labels), at_step(ACTION, step)]
+        return " < ".join(filter(None, parts[:-1]))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The table that the file holds: one row per step, and one for each final observation."""
+        return self._to_arrow().to_pandas()
+
+    def save(self, path: PathLike) -> None:
+        import pyarrow.parquet as pq
+
+        table = self._to_arrow()
+        with atomic_write(path) as stream:
+            pq.write_table(
+                table,
+                stream,
+                compression="zstd",
+                use_dictionary=table.column_names[1:],
+                column_encoding={"episode": "DELTA_BINARY_PACKED"},
+                write_page_checksum=True,
+            )
+
+    def _to_arrow(self) -> "pa.Table":
+        import pyarrow as pa
+
+        present = np.arange(self.horizon + 1) <= self.lengths[:, None]
+        episode, step = (index.astype(np.int32) for index in np.nonzero(present))
+        final = step == self.lengths[episode]
+        places = step.astype(np.int64) * len(self) + episode
+
+        def long(values: np.ndarray) -> np.ndarray:
+            return values.take(places, mode="clip")
+
+        columns = {"episode": episode, "step": step}
+        for index, name in enumerate(self.observation_labels):
+            columns[_OBSERVATION_PREFIX + name] = long(self.observations[:, index])
+        columns[ACTION] = pa.array(long(self.actions), mask=final)
+        columns[REWARD] = pa.array(long(self.rewards), mask=final)
+        columns["terminated"] = final & self.terminated[episode]
+        columns["truncated"] = final & ~self.terminated[episode]
+        if self.action_masks is not None:
+            packed = self.action_masks[np.minimum(step, self.horizon - 1), :, episode]
+            buffers = [pa.array(~final).buffers()[1], pa.py_buffer(np.ascontiguousarray(packed))]
+            columns["action_mask"] = pa.Array.from_buffers(pa.binary(packed.shape[1]), len(step), buffers)
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "problem": self.problem,
+            "observations": self.observation_labels,
+            "actions": self.action_names,
+            "discount": self.discount,
+            "horizon": self.horizon,
+            "order": self.order,
+        }
+        return pa.table(columns, metadata={_METADATA_KEY: json.dumps(header)})
+
+
+def holds_trajectories(path: PathLike) -> bool:
+    """Whether a Parquet file was written by `Trajectories.save`."""
+    import pyarrow.parquet as pq
+
+    return _METADATA_KEY in (pq.read_schema(path).metadata or {})
+
+
+def load_trajectories(path: PathLike) -> Trajectories:
+    """Read a file that `spmn collect` or `Trajectories.save` wrote."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        table = pq.ParquetFile(path, page_checksum_verification=True).read()
+        header = json.loads((table.schema.metadata or {}).get(_METADATA_KEY, "null"))
+        check_format(path, header, FORMAT, VERSION)
+        return _from_arrow(table, header)
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}.") from None
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged or holds no trajectories: {error}") from None
+
+
+def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
+    step = table["step"].to_numpy()
+    final = table["terminated"].to_numpy() | table["truncated"].to_numpy()
+    lengths = step[final]
+    horizon = header["horizon"]
+    episode = np.repeat(np.arange(len(lengths)), lengths + 1)
+    if not np.array_equal(step, np.arange(len(episode)) - offsets(lengths + 1)[episode]):
+        raise ValueError("its rows are not whole episodes in order")
+    if not len(lengths) or lengths.max() > horizon:
+        raise ValueError("it has no episode, or one longer than its horizon")
+    places = step.astype(np.int64) * len(lengths) + episode
+
+    def wide(name: str, count: int | None) -> np.ndarray:
+        """A column by step and episode. Its values must be below `count`, if that is given."""
+        missing = table[name].is_null().to_numpy()
+        values = table[name].fill_null(0).to_numpy()
+        if (missing & ~final if name in (ACTION, REWARD) else missing).any() or not np.isfinite(values).all():
+            raise ValueError(f"a value of {name} is missing")
+        if count is not None and not 0 <= values.min() <= values.max() < count:
+            raise ValueError(f"a value of {name} is out of range")
+        padded = np.zeros((horizon + 1, len(lengths)), values.dtype)
+        padded.ravel()[places] = values
+        return padded
+
+    labels = {name: values and tuple(values) for name, values in header["observations"].items()}
+    observations = [wide(_OBSERVATION_PREFIX + name, each and len(each)) for name, each in labels.items()]
+    masks = None
+    if "action_mask" in table.column_names:
+        column = table["action_mask"].drop_null().combine_chunks()
+        width = column.type.byte_width
+        packed = np.frombuffer(column.buffers()[1], np.uint8, len(column) * width)
+        masks = np.zeros((horizon, width, len(lengths)), np.uint8)
+        masks[step[~final], :, episode[~final]] = packed.reshape(-1, width)
+    return Trajectories(
+        problem=header["problem"],
+        observation_labels=labels,
+        action_names=tuple(header["actions"]),
+        discount=header["discount"],
+        observations=np.stack(observations, axis=1),
+        actions=wide(ACTION, len(header["actions"]))[:-1],
+        rewards=wide(REWARD, None)[:-1],
+        lengths=lengths.astype(narrowest(0, horizon)),
+        terminated=table["terminated"].to_numpy()[final],
+        action_masks=masks,
+    )

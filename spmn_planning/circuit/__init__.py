@@ -1,0 +1,1 @@
+"""Sum-product-max networks as flat arrays, and the queries on them."""

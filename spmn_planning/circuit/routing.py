@@ -1,0 +1,104 @@
+"""Following a network from one decision to the next, so that an episode keeps its place."""
+
+import numpy as np
+
+from spmn_common.arrays import Bools, Floats, Ints
+from spmn_common.kernels import kernel
+from spmn_planning.circuit.arrays import MAX, NONE, PRODUCT, Circuit
+from spmn_planning.circuit.passes import node_values, sets_beneath, values_beneath
+from spmn_planning.data.schema import Schema
+
+UNTRIED = -1e300
+"""The score of a choice that the data never made: below all others, yet above an illegal one."""
+_KIND, _VARIABLE, _LOW, _HIGH, _YES, _NO, _LIKELIER, _UNSEEN = range(8)
+
+
+class Routes:
+    """The part of a valid network that leads to its decisions.
+
+    A *place* is a node of that part, and an episode starts at place 0. A *context* is one of the
+    max nodes of a stage.
+    """
+
+    def __init__(self, circuit: Circuit, schema: Schema) -> None:
+        kind, first = circuit.kind, circuit.first
+        maxes = np.flatnonzero(kind == MAX)
+        leads = sets_beneath(circuit, maxes, np.zeros_like(maxes), 1)[:, 0] > 0
+        nodes = np.flatnonzero(leads)[::-1]
+        place = np.full(len(kind) + 1, NONE, np.int32)
+        place[nodes] = np.arange(len(nodes))
+        onward = place[circuit.child]
+        first_slot, last_slot = first[nodes], first[nodes + 1] - 1
+
+        table = np.zeros((len(nodes), 8), np.int32)
+        table[:, :_YES] = np.transpose([each[nodes] for each in circuit[:_YES]])
+        table[:, _YES], table[:, _NO] = onward[first_slot], onward[last_slot]
+        table[:, _LIKELIER] = circuit.weight[last_slot] > circuit.weight[first_slot]
+        table[:, _UNSEEN] = (circuit.support[first_slot] == 0) + 2 * (circuit.support[last_slot] == 0)
+        through = np.flatnonzero((onward != NONE) & (kind[circuit.owners()] == PRODUCT))
+        table[place[circuit.owners()[through]], _YES] = onward[through]
+
+        values = node_values(circuit, True)
+        self.values: list[Floats] = []
+        """By stage: the expected utility still to come, for each context and choice."""
+        self.tried: list[Bools] = []
+        self.next_places: list[Ints] = []
+        self.groups: list[Ints] = []
+        """Choices with the same entry here share a branch."""
+        for decision in schema.decisions:
+            contexts = maxes[circuit.variable[maxes] == decision]
+            table[place[contexts], _YES] = np.arange(len(contexts))
+            slots = first[contexts, None] + np.arange(schema.sizes[decision])
+            self.values.append(circuit.weight[slots] + values[circuit.child[slots]])
+            self.tried.append(circuit.support[slots] > 0)
+            self.next_places.append(onward[slots])
+            self.groups.append(circuit.child[slots])
+        self._table = table
+        self._seen = values_beneath(circuit, schema.first_slot, circuit.support > 0)[nodes]
+        self._first_slot = schema.first_slot
+        self._first_variable = [schema.observations(stage).start for stage in range(len(schema.decisions))]
+
+    def advance(self, stage: int, places: Ints, codes: Ints, columns: Ints) -> tuple[Ints, Bools]:
+        """Each episode's context, and whether it met something there that the data never showed.
+
+        The stage's observations are the given `columns` of `codes`, which has a row per episode.
+        """
+        return _advance(self._table, self._seen, self._first_slot, self._first_variable[stage], places, codes, columns)
+
+    def scores(self, stage: int) -> Floats:
+        return np.where(self.tried[stage], self.values[stage], UNTRIED)
+
+
+def best_group(scores: Floats, groups: Ints) -> Bools:
+    """In each row, the choices that share the best one's branch and score."""
+    best = scores.argmax(axis=1)[:, None]
+    return (scores == np.take_along_axis(scores, best, 1)) & (groups == np.take_along_axis(groups, best, 1))
+
+
+@kernel
+def _advance(
+    table: Ints, seen: Ints, first_slot: Ints, first_variable: int, places: Ints, codes: Ints, columns: Ints
+) -> tuple[Ints, Bools]:
+    contexts = np.empty(len(places), np.int32)
+    unseen = np.empty(len(places), np.bool_)
+    for row in range(len(places)):
+        place = before = places[row]
+        strange = 0
+        while table[place, _KIND] != MAX:
+            before, side = place, 0
+            if table[place, _KIND] != PRODUCT:
+                code = codes[row, columns[table[place, _VARIABLE] - first_variable]]
+                side = 1 - ((table[place, _LOW] <= code) & (code <= table[place, _HIGH]))
+                if code < 0:
+                    side = table[place, _LIKELIER]
+                strange |= table[place, _UNSEEN] >> side & 1
+            place = table[place, _YES + side]
+        for index in range(len(columns)):
+            code = codes[row, columns[index]]
+            bit = first_slot[first_variable + index] + code
+            if code < 0 or bit >= first_slot[first_variable + index + 1]:
+                strange = 1
+            else:
+                strange |= np.int64(~seen[before, bit >> 6] >> np.uint64(bit & 63)) & 1
+        contexts[row], unseen[row] = table[place, _YES], strange
+    return contexts, unseen

@@ -1,0 +1,1 @@
+"""Tables, partial orders and file readers."""

@@ -1,0 +1,131 @@
+"""The variables of a table or a network, and the order in which they become known."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from spmn_common.arrays import Ints, offsets
+from spmn_common.errors import InputError, unknown_name
+
+Label = int | float | str
+MISSING = -1
+"""The code for a value that is not known."""
+_TRUTH = {"false": 0, "true": 1}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A discrete variable. Its values are held as codes: indices into `labels`."""
+
+    name: str
+    labels: tuple[Label, ...]
+    is_decision: bool = False
+    cuts: tuple[float, ...] = ()
+    """For a measurement with many values, the upper end of each range but the last."""
+
+    @property
+    def is_ordered(self) -> bool:
+        return bool(self.cuts) or not any(isinstance(label, str) for label in self.labels)
+
+    @functools.cached_property
+    def _codes(self) -> dict[Label, int]:
+        folded = {label.casefold(): i for i, label in enumerate(self.labels) if isinstance(label, str)}
+        numbers = {as_number(label): code for code, label in enumerate(self.labels)}
+        exact = {label: code for code, label in enumerate(self.labels)}
+        return {key: code for key, code in (folded | numbers | exact).items() if key is not None}
+
+    def encode(self, value: Any) -> int:
+        """The code for a label, however it is spelt (`2`, `"2.0"`, `" Yes"`), or MISSING."""
+        number = as_number(value)
+        if self.cuts:
+            return MISSING if number is None else int(np.searchsorted(self.cuts, number))
+        text = str(value).strip()
+        spellings = (text, text.casefold(), number)
+        return next((self._codes[each] for each in spellings if each in self._codes), MISSING)
+
+
+def as_number(value: Any) -> float | None:
+    """The finite number that a value or its text stands for, if any."""
+    try:
+        number = float(_TRUTH.get(value.strip().casefold(), value) if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+@dataclass(frozen=True)
+class Utility:
+    """A number that adds to the total utility."""
+
+    name: str
+    stage: int
+    """How many decisions come before it."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Variables in their partial order I0 < D1 < I1 < ... < Dn < In, and the utilities.
+
+    Stage t consists of the observations It and the decision that follows them, if any.
+    """
+
+    variables: tuple[Variable, ...]
+    utilities: tuple[Utility, ...] = ()
+
+    @functools.cached_property
+    def decisions(self) -> tuple[int, ...]:
+        return tuple(i for i, variable in enumerate(self.variables) if variable.is_decision)
+
+    @functools.cached_property
+    def sizes(self) -> Ints:
+        return np.array([len(variable.labels) for variable in self.variables], np.int64)
+
+    @functools.cached_property
+    def first_slot(self) -> Ints:
+        """Where each variable's values start when all values are numbered in one sequence."""
+        return offsets(self.sizes)
+
+    def observations(self, stage: int) -> range:
+        bounds = (-1, *self.decisions, len(self.variables))
+        return range(bounds[stage] + 1, bounds[stage + 1])
+
+    def utilities_at(self, stage: int) -> list[int]:
+        return [index for index, utility in enumerate(self.utilities) if utility.stage == stage]
+
+    def encode_evidence(self, given: Mapping[str, Any]) -> Ints:
+        """One code per variable, with MISSING for those that are not given."""
+        names = [variable.name for variable in self.variables]
+        codes = np.full(len(names), MISSING, np.int32)
+        for name, value in given.items():
+            index = match_name("variable", name, names)
+            codes[index] = self.variables[index].encode(value)
+            if codes[index] == MISSING:
+                raise unknown_name(f"value of {names[index]}", value, self.variables[index].labels)
+        return codes
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "Schema":
+        variables = tuple(
+            Variable(str(each["name"]), tuple(each["labels"]), each["is_decision"], tuple(each["cuts"]))
+            for each in content["variables"]
+        )
+        return cls(variables, tuple(Utility(**each) for each in content["utilities"]))
+
+
+def match_name(kind: str, name: str, names: Sequence[str]) -> int:
+    """The position of a name. Letter case and outer spaces matter only where they tell names apart."""
+    exact = [index for index, each in enumerate(names) if each == name]
+    folded = str(name).strip().casefold()
+    found = exact or [index for index, each in enumerate(names) if each.strip().casefold() == folded]
+    if not found:
+        raise unknown_name(kind, name, names)
+    if len(found) > 1:
+        raise InputError(f"More than one {kind} is called '{name}'.")
+    return found[0]

@@ -1,0 +1,135 @@
+"""Sorting the histories before one decision into contexts, by a tree of questions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spmn_common.arrays import Floats, Ints
+from spmn_planning.data.table import Table, group_rows
+from spmn_planning.learning.decisions.evidence import FIRST_OUTCOME, Evidence, Strata, weigh_questions
+from spmn_planning.learning.decisions.questions import Questions
+from spmn_planning.learning.decisions.values import Estimates, refine
+from spmn_planning.learning.limits import Deadline
+from spmn_planning.learning.statistics import log_bayes_factor, sum_by
+
+LEAF = -1
+_EVIDENCE_TO_SPLIT = 1.0
+"""A log Bayes factor, on top of the allowance for the number of questions."""
+
+# Why a node is split, most urgent first, and the prior chance that such a split changes no value.
+_FOR_POLICY, _REQUIRED, _FOR_LIKELIHOOD, _NO_REASON = range(4)
+_UNCHANGED = np.array([0.3, 0.9, 0.98])
+_UNCHANGED_AT_ROOT = 0.5
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One decision, and what follows it in each row."""
+
+    table: Table
+    questions: Questions
+    index: int
+    moments: Floats
+    """Of the utility still to come, scaled to unit variance."""
+
+    @property
+    def decision(self) -> int:
+        return self.table.schema.decisions[self.index]
+
+    @property
+    def choices(self) -> int:
+        return int(self.table.schema.sizes[self.decision])
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Node 0 is the root, and children follow their parents. The leaves are the contexts."""
+
+    question: Ints
+    """LEAF for a leaf."""
+    yes: Ints
+    """The child for a yes. The next node is the child for a no."""
+    parent: Ints
+    context: Ints
+    """Each row's context, as an index into `leaves`."""
+    estimates: Estimates | None
+    is_complete: bool
+    """Whether it stopped for lack of evidence, and not at the limit."""
+
+    @property
+    def leaves(self) -> Ints:
+        return np.flatnonzero(self.question == LEAF)
+
+    @classmethod
+    def single(cls, rows: int) -> "Tree":
+        return cls(np.array([LEAF]), np.array([LEAF]), np.array([LEAF]), np.zeros(rows, np.int64), None, True)
+
+
+def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadline) -> Tree:
+    """Split on the present observations while that adds anything, and on every required question."""
+    table, questions = stage.table, stage.questions
+    asked = np.union1d(questions.on(table.schema.observations(stage.index)), required)
+    # Rows that no question tells apart are handled as one.
+    variables = [*np.unique(questions.variable[asked]), stage.decision]
+    kind, example = group_rows((table.codes[variable] for variable in variables), len(table.counts))
+    moments = sum_by(kind, stage.moments, len(example))
+    answers, choice = questions.answers(table, asked, example), table.codes[stage.decision, example]
+
+    levels: list[tuple[Ints, Ints, Ints, Estimates]] = []
+    node_of_kind = np.zeros(len(example), np.int64)
+    kinds, position = np.arange(len(example)), np.zeros(len(example), np.int64)
+    parent, start = np.array([LEAF]), 0
+    coarse, unchanged, afresh = Estimates.unknown(stage.choices), np.array([_UNCHANGED_AT_ROOT]), np.array([True])
+    spare, is_complete = most_contexts - 1, True
+    while len(parent):
+        deadline.check()
+        width = len(parent)
+        totals = sum_by(position * stage.choices + choice[kinds], moments[kinds, :FIRST_OUTCOME], width * stage.choices)
+        estimates = refine(coarse, totals.reshape(width, stage.choices, -1), unchanged, afresh)
+        evidence = weigh_questions(answers, moments, Strata.of(kinds, position, choice[kinds], width))
+        best, reason, limited = _choose(evidence, np.isin(asked, required), spare)
+        split = np.flatnonzero(reason != _NO_REASON)
+        spare -= np.count_nonzero(reason[split] != _REQUIRED)
+        is_complete &= not limited
+
+        question, yes = np.full(width, LEAF), np.full(width, LEAF)
+        question[split], yes[split] = asked[best[split]], start + width + 2 * np.arange(len(split))
+        levels.append((question, yes, parent, estimates))
+        going_on = question[position] != LEAF
+        kinds, position = kinds[going_on], position[going_on]
+        node_of_kind[kinds] = yes[position] + 1 - answers[kinds, best[position]]
+
+        halves = split.repeat(2)
+        parent, start = start + halves, start + width
+        position = node_of_kind[kinds] - start
+        # What a coarser context says is confounded by whatever drove the logged choices.
+        afresh = evidence.choice[halves, best[halves]] > _EVIDENCE_TO_SPLIT
+        coarse, unchanged = estimates.take(halves), np.where(afresh, _UNCHANGED_AT_ROOT, _UNCHANGED[reason[halves]])
+
+    question, yes, parent = (np.concatenate([level[field] for level in levels]) for field in range(3))  # type: ignore[misc]
+    leaves = np.flatnonzero(question == LEAF)
+    estimates = Estimates(*map(np.concatenate, zip(*(level[3] for level in levels), strict=True))).take(leaves)
+    return Tree(question, yes, parent, np.searchsorted(leaves, node_of_kind)[kind], estimates, is_complete)
+
+
+def _choose(evidence: Evidence, required: np.ndarray, spare: int) -> tuple[Ints, Ints, bool]:
+    """Each node's question and the reason for it, and whether the limit held any split back."""
+    nodes = np.arange(len(evidence.choice))
+    if not len(required):
+        return np.zeros_like(nodes), np.full(len(nodes), _NO_REASON), False
+    divides = evidence.choice > -np.inf
+    bar = np.log(np.maximum(divides.sum(axis=1, keepdims=True), 1)) + _EVIDENCE_TO_SPLIT
+    policy = np.where(divides, np.maximum(log_bayes_factor(evidence.statistic, evidence.freedom), evidence.choice), -np.inf)
+    scores = np.stack([policy, np.where(required, policy, -np.inf), evidence.outcome])
+    gain = scores.max(axis=2)
+    worthwhile = gain > np.stack([bar[:, 0], np.full(len(nodes), -np.inf), bar[:, 0]])
+
+    def reasons() -> Ints:
+        return np.where(worthwhile.any(axis=0), worthwhile.argmax(axis=0), _NO_REASON)
+
+    reason = reasons()
+    optional = np.flatnonzero((reason == _FOR_POLICY) | (reason == _FOR_LIKELIHOOD))
+    held_back = optional[np.lexsort([-gain[reason[optional], optional], reason[optional]])[spare:]]
+    worthwhile[np.ix_([_FOR_POLICY, _FOR_LIKELIHOOD], held_back)] = False
+    reason = reasons()
+    return scores.argmax(axis=2)[reason % _NO_REASON, nodes], reason, len(held_back) > 0

@@ -1,0 +1,46 @@
+"""The yes-or-no questions on which a sum node above a decision may split."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spmn_common.arrays import Ints
+from spmn_planning.data.table import Table
+
+_MOST_UNORDERED_NUMBERS = 8
+"""A numeric variable with more values than this is asked "at most?" rather than "equal to?"."""
+
+
+@dataclass(frozen=True)
+class Questions:
+    """Question q asks whether `variable[q]` is from `low[q]` to `high[q]`. They are sorted by variable."""
+
+    variable: Ints
+    low: Ints
+    high: Ints
+
+    @classmethod
+    def about(cls, table: Table) -> "Questions":
+        found: list[tuple[int, int, int]] = []
+        for index, (variable, codes) in enumerate(zip(table.schema.variables, table.codes, strict=True)):
+            rows = np.bincount(codes)
+            present = np.flatnonzero(rows).tolist()
+            if len(present) == 2:
+                # Asking for the rarer value keeps the answers sparse.
+                found.append((index, *[min(present, key=rows.__getitem__)] * 2))
+            elif len(present) > _MOST_UNORDERED_NUMBERS and variable.is_ordered:
+                found += [(index, 0, code) for code in present[:-1]]
+            elif len(present) > 2:
+                found += [(index, code, code) for code in present]
+        return cls(*np.array(found, np.int64).reshape(-1, 3).T)
+
+    def on(self, variables: range) -> Ints:
+        return np.arange(*np.searchsorted(self.variable, [variables.start, variables.stop]))
+
+    def answers(self, table: Table, asked: Ints, rows: Ints | slice = slice(None)) -> np.ndarray:
+        """[rows, asked], as 0 or 1."""
+        answers = np.empty((len(asked), len(table.counts[rows])), bool)
+        for column, question in zip(answers, asked, strict=True):
+            codes = table.codes[self.variable[question], rows]
+            np.logical_and(codes >= int(self.low[question]), codes <= int(self.high[question]), out=column)
+        return np.ascontiguousarray(answers.T).view(np.uint8)

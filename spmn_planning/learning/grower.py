@@ -1,0 +1,110 @@
+"""Growing one network under given limits (Algorithm 4).
+
+Stages are grown from the last decision to the first. Each sorts the histories before its decision
+into contexts, and all histories in a context share the sub-network that follows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spmn_common.arrays import Floats, Ints
+from spmn_planning.circuit.arrays import MAX, PRODUCT, UTILITY
+from spmn_planning.circuit.builder import Builder
+from spmn_planning.circuit.network import Network
+from spmn_planning.data.table import Table, group_rows
+from spmn_planning.learning.decisions.contexts import LEAF, Stage, Tree
+from spmn_planning.learning.decisions.memory import find_contexts
+from spmn_planning.learning.decisions.questions import Questions
+from spmn_planning.learning.decisions.transitions import Transitions
+from spmn_planning.learning.decisions.values import group_choices
+from spmn_planning.learning.density.grower import DensityGrower
+from spmn_planning.learning.limits import UNLIMITED, Deadline, Limits
+
+_NO_DEADLINE = Deadline()
+
+
+class Grown(NamedTuple):
+    network: Network
+    is_complete: bool
+    """Whether every decision has all the contexts that the data supports."""
+
+
+def grow(table: Table, limits: Limits, deadline: Deadline = _NO_DEADLINE) -> Grown:
+    """Learn a valid network. Raises OutOfTimeError at the deadline."""
+    return _Grower(table, limits, deadline).run()
+
+
+class _Grower:
+    def __init__(self, table: Table, limits: Limits, deadline: Deadline) -> None:
+        self._table, self._schema, self._limits, self._deadline = table, table.schema, limits, deadline
+        self._builder = Builder()
+        self._density = DensityGrower(self._builder, limits, deadline)
+        self._questions = Questions.about(table)
+
+    def run(self) -> Grown:
+        table, questions = self._table, self._questions
+        stages = len(self._schema.decisions)
+        tree = Tree.single(len(table.counts))
+        following = Transitions(self._density, table, questions, stages, tree, None)
+        to_come = np.zeros(len(table.counts))
+        needed = np.zeros(0, np.int64)
+        is_complete = True
+        for index in reversed(range(stages)):
+            decision = self._schema.decisions[index]
+            to_come = to_come + table.utilities[self._schema.utilities_at(index + 1)].sum(axis=0)
+            centre = np.average(to_come, weights=table.counts)
+            scale = np.sqrt(np.average((to_come - centre) ** 2, weights=table.counts))
+            scale = scale if scale > 1e-12 * abs(centre) else np.inf
+            stage = Stage(table, questions, index, self._moments(index, (to_come - centre) / scale))
+            tree = find_contexts(stage, needed[questions.variable[needed] < decision], self._limits, self._deadline)
+            assert tree.estimates is not None
+
+            # A choice that a later decision asks about must have a branch to itself.
+            remembered = decision in questions.variable[needed]
+            groups, values = group_choices(tree.estimates, UNLIMITED if remembered else self._limits.max_decision_groups)
+            values = centre + values * (scale if scale < np.inf else 0)
+            max_nodes = self._builder.define(
+                self._builder.reserve(len(values)),
+                MAX,
+                stage.choices,
+                child=self._branches(stage, tree, groups, following),
+                weight=values,
+                support=tree.estimates.rows,
+                variable=decision,
+            )
+            following = Transitions(self._density, table, questions, index, tree, max_nodes)
+            to_come = values.max(axis=1)[tree.context]
+            needed = np.unique(tree.question[tree.question != LEAF])
+            needed = needed[questions.variable[needed] < self._schema.observations(index).start]
+            is_complete &= tree.is_complete
+        root = following.build()[0][0]
+        return Grown(Network(self._builder.finish(root), self._schema), is_complete)
+
+    def _moments(self, index: int, value: Floats) -> Floats:
+        outcomes = self._questions.answers(self._table, self._questions.on(self._schema.observations(index + 1)))
+        moments = np.column_stack([np.ones_like(value), value, value**2, outcomes])
+        moments *= self._table.counts[:, None]
+        return moments
+
+    def _branches(self, stage: Stage, tree: Tree, groups: Ints, following: Transitions) -> Ints:
+        """The child for each context and choice. An untried choice leads where the context does at large."""
+        table = self._table
+        group = groups[tree.context, table.codes[stage.decision]]
+        branch, example = group_rows([tree.context, group], len(group))
+        _, by_context, by_branch = following.build(tree.context, branch)
+        children = np.empty((len(groups), groups.shape[1] + 1), np.int64)
+        children[:, -1] = self._with_utilities(stage, by_context, tree.context)
+        children[tree.context[example], group[example]] = self._with_utilities(stage, by_branch, branch)
+        return children[np.arange(len(groups))[:, None], groups]
+
+    def _with_utilities(self, stage: Stage, nodes: Ints, group: Ints) -> Ints:
+        """Multiply in the utilities that are gained between this decision and a later one."""
+        if stage.index + 1 == len(self._schema.decisions):
+            return nodes
+        builder, table = self._builder, self._table
+        children = [nodes]
+        for utility in self._schema.utilities_at(stage.index + 1):
+            means = np.bincount(group, table.counts * table.utilities[utility]) / np.bincount(group, table.counts)
+            children.append(builder.define(builder.reserve(len(nodes)), UTILITY, 1, weight=means, variable=utility))
+        return builder.define(builder.reserve(len(nodes)), PRODUCT, len(children), child=np.transpose(children))

@@ -1,0 +1,64 @@
+"""The limits under which a network is grown, and the schedule that loosens them."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from spmn_planning.data.schema import Schema
+
+UNLIMITED = 2**31 - 1
+LEARNSPN_THRESHOLD = 0.3
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_clusters: int = UNLIMITED
+    """κ: the children of a sum node that X-means finds."""
+    max_tested_variables: int = UNLIMITED
+    """η: the variables that are tested for dependence, pair by pair."""
+    max_decision_groups: int = UNLIMITED
+    """d: the branches of a max node."""
+    max_depth: int = UNLIMITED
+    """d_max: the layers of a sub-network that holds no decision. At 1 it is fully factorised."""
+    max_contexts: int = UNLIMITED
+    """The situations that one decision tells apart, besides those that later decisions need."""
+    dependence_threshold: float = 0.0
+    """The least RDC that counts as dependence, besides being more than chance."""
+
+
+BATCH = Limits(max_clusters=2, dependence_threshold=LEARNSPN_THRESHOLD)
+"""LearnSPN and LearnSPMN: two clusters at a time, and no other limit."""
+
+
+def schedule(schema: Schema, steps: int) -> Iterator[Limits]:
+    """Algorithm 2's limits, without end. η and d reach their largest values at iteration `steps`."""
+    variables = len(schema.variables) + len(schema.utilities)
+    choices = max((int(schema.sizes[decision]) for decision in schema.decisions), default=2)
+
+    def between(start: int, end: int, index: int) -> int:
+        return min(end, start + math.ceil((end - start) * index / (steps - 1))) if steps > 1 else end
+
+    for index in itertools.count():
+        yield Limits(
+            max_clusters=2 + index,
+            max_tested_variables=between(math.ceil(math.sqrt(variables)), variables, index),
+            max_decision_groups=between(2, choices, index),
+            max_depth=1 + index,
+            max_contexts=min(4 << index, UNLIMITED),
+        )
+
+
+class OutOfTimeError(Exception):
+    """Raised inside a grower to abandon an iteration."""
+
+
+@dataclass(frozen=True)
+class Deadline:
+    moment: float = math.inf
+    """On the clock of `time.monotonic`."""
+
+    def check(self) -> None:
+        if time.monotonic() > self.moment:
+            raise OutOfTimeError

@@ -1,0 +1,1 @@
+"""Acting on a network: policies for batches of rollouts, and agents for environments."""

@@ -1,0 +1,86 @@
+"""A network as a closed-loop policy."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from spmn_common.arrays import Bools, Floats, Ints, offsets
+from spmn_common.errors import InputError
+from spmn_planning.circuit.network import Network
+from spmn_planning.circuit.routing import UNTRIED, best_group
+from spmn_planning.data.schema import MISSING
+from spmn_planning.planning.binding import StageBinding, bind_by_position, bind_to_problem
+from spmn_rollouts.policies import Turn, pick_marked
+
+if TYPE_CHECKING:
+    from spmn_envs.problems import Problem
+
+
+class _Options(NamedTuple):
+    """One step's contexts (rows) by the environment's actions (columns)."""
+
+    scores: Floats
+    groups: Ints
+    next_places: Ints
+    best: Ints
+    """The actions of each context's best group, one context after another."""
+    first_best: Ints
+    best_count: Ints
+
+
+class NetworkPolicy:
+    """Chooses at random within the best group of legal actions that the data tried.
+
+    An episode's memory is its place in the network, so a step costs one walk down a tree.
+    """
+
+    uses_memory = True
+
+    def __init__(self, network: Network, problem: "Problem | None" = None) -> None:
+        if not network.schema.decisions:
+            raise InputError("The model has no decisions, so it gives no policy.")
+        self._routes = network.routes
+        self.bindings = bind_to_problem(network.schema, problem) if problem else bind_by_position(network.schema)
+        self._options = [self._tabulate(step, binding) for step, binding in enumerate(self.bindings)]
+
+    def act(self, turn: Turn) -> Ints:
+        actions, turn.memory, turn.fallbacks = self.choose(
+            turn.step, turn.memory, turn.observations, turn.legal, turn.noise
+        )
+        return actions
+
+    def probabilities(self, turn: Turn) -> Floats:
+        contexts, _ = self._locate(turn.step, turn.memory, turn.observations)
+        members = self._members(turn.step, contexts, turn.legal)
+        turn.memory = self._options[turn.step].next_places[contexts, members.argmax(axis=1)]
+        return members / members.sum(axis=1, keepdims=True)
+
+    def choose(
+        self, step: int, places: Ints, observations: Ints, legal: Bools | None, noise: Ints
+    ) -> tuple[Ints, Ints, Bools]:
+        """The actions, the places that they lead to, and which choices were fallbacks."""
+        options = self._options[step]
+        contexts, fallbacks = self._locate(step, places, observations)
+        if legal is None:
+            actions = options.best.take(options.first_best.take(contexts) + (options.best_count.take(contexts) * noise >> 32))
+        else:
+            actions = pick_marked(noise, self._members(step, contexts, legal))
+            fallbacks |= options.scores[contexts, actions] == UNTRIED
+        return actions, options.next_places[contexts, actions], fallbacks
+
+    def _locate(self, step: int, places: Ints, observations: Ints) -> tuple[Ints, Bools]:
+        return self._routes.advance(step, places, *self.bindings[step].encode(observations))
+
+    def _members(self, step: int, contexts: Ints, legal: Bools | None) -> Bools:
+        options = self._options[step]
+        scores = options.scores[contexts]
+        return best_group(scores if legal is None else np.where(legal, scores, -np.inf), options.groups[contexts])
+
+    def _tabulate(self, step: int, binding: StageBinding) -> _Options:
+        routes, choices = self._routes, binding.choices
+        scores = np.where(choices == MISSING, UNTRIED, routes.scores(step)[:, choices])
+        groups = routes.groups[step][:, choices]
+        members = best_group(scores, groups)
+        counts = members.sum(axis=1)
+        next_places = np.ascontiguousarray(routes.next_places[step][:, choices])
+        return _Options(scores, groups, next_places, np.nonzero(members)[1].astype(np.int32), offsets(counts), counts)
