@@ -41,7 +41,9 @@ class RepositoryDomain:
 
     @property
     def instances(self) -> list[str]:
-        numbers = (path.stem.removeprefix("instance") for path in self.folder.glob("instance*.rddl"))
+        numbers = (
+            path.stem.removeprefix("instance") for path in self.folder.glob("instance*.rddl")
+        )
         return sorted(numbers, key=lambda number: (len(number), number))
 
 

@@ -97,7 +97,9 @@ class _Comparison:
             self._batch.step(np.full(_SAMPLES, action))
         except InputError:
             return
-        self._result.disagreements.append(f"Only pyRDDLGym refuses step {self._result.steps}: {theirs}")
+        self._result.disagreements.append(
+            f"Only pyRDDLGym refuses step {self._result.steps}: {theirs}"
+        )
 
     def _require(self, what: str, ours: object, theirs: object) -> None:
         if not np.array_equal(np.asarray(ours), np.asarray(theirs)):
@@ -133,13 +135,21 @@ class _Comparison:
         most_strays = stats.binom.isf(level, len(ranks), 1 / _SAMPLES)
         for index, name in enumerate(self._names):
             if self._strays[index] > most_strays:
-                self._result.disagreements.append(f"{name} takes values in pyRDDLGym that it never does here.")
+                self._result.disagreements.append(
+                    f"{name} takes values in pyRDDLGym that it never does here."
+                )
             elif _uniformity(ranks[random[:, index], index]) < level:
                 self._result.disagreements.append(f"{name} has another distribution in pyRDDLGym.")
         # One random value per step keeps these independent, and pools evidence across fluents.
-        pooled = [self._rng.choice(row[mask]) for row, mask in zip(ranks, random, strict=True) if mask.any()]
+        pooled = [
+            self._rng.choice(row[mask])
+            for row, mask in zip(ranks, random, strict=True)
+            if mask.any()
+        ]
         if _uniformity(np.array(pooled)) < level:
-            self._result.disagreements.append("The random fluents, taken together, differ from pyRDDLGym's.")
+            self._result.disagreements.append(
+                "The random fluents, taken together, differ from pyRDDLGym's."
+            )
 
 
 def _uniformity(ranks: Floats) -> float:

@@ -50,7 +50,9 @@ class Problem:
     def actions(self) -> tuple[str, ...]:
         """The name of each joint action. An action is its index here."""
         assignments: list[dict[str, bool | int | str]] = [{} for _ in range(self.action_count)]
-        for fluent, values in zip(self.programs.dynamics.action_fluents, self.programs.actions, strict=True):
+        for fluent, values in zip(
+            self.programs.dynamics.action_fluents, self.programs.actions, strict=True
+        ):
             for action in np.flatnonzero(values != fluent.default).tolist():
                 assignments[action][fluent.name] = fluent.decode(values.item(action))
         return tuple(map(action_name, assignments))
@@ -110,6 +112,8 @@ def _observed(dynamics: Dynamics, source: Source) -> tuple[int, ...]:
         return tuple(range(dynamics.state_size, len(dynamics.fluents)))
     return tuple(
         index
-        for index, (fluent, node) in enumerate(zip(dynamics.fluents, dynamics.next_values, strict=True))
+        for index, (fluent, node) in enumerate(
+            zip(dynamics.fluents, dynamics.next_values, strict=True)
+        )
         if source.observe_constants or dynamics.graph.value(node) != fluent.default
     )

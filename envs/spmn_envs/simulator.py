@@ -34,7 +34,9 @@ class Simulator:
     episodes are batched. Arrays that methods return are valid until the next step.
     """
 
-    def __init__(self, problem: Problem, episodes: int, key: int = 0, first_episode: int = 0) -> None:
+    def __init__(
+        self, problem: Problem, episodes: int, key: int = 0, first_episode: int = 0
+    ) -> None:
         self.problem = problem
         self.episodes = episodes
         self.key = key
@@ -76,7 +78,11 @@ class Simulator:
         planes ^= pack_bits(chosen) & (planes ^ self._initial_planes)
         if self._skip:
             planes[machine.ACTIVE_PLANE, 0] &= ~np.uint64((1 << self._skip) - 1)
-        np.copyto(self._memory.reals[REWARD_ROW + 1 :], self._initial_reals[REWARD_ROW + 1 :], where=chosen)
+        np.copyto(
+            self._memory.reals[REWARD_ROW + 1 :],
+            self._initial_reals[REWARD_ROW + 1 :],
+            where=chosen,
+        )
         self._unloaded = False
 
     def stop(self, which: Bools) -> None:
@@ -115,7 +121,9 @@ class Simulator:
         """Replace each illegal action by the first legal one, and say which were replaced."""
         self._check(actions)
         illegal = ~masks[np.arange(self.episodes), actions.astype(np.intp)]
-        return (np.where(illegal, masks.argmax(axis=1), actions) if illegal.any() else actions), illegal
+        return (
+            np.where(illegal, masks.argmax(axis=1), actions) if illegal.any() else actions
+        ), illegal
 
     def _check(self, actions: Ints) -> None:
         if actions.shape != (self.episodes,) or actions.dtype.kind not in "iub":
@@ -201,9 +209,13 @@ class Simulator:
             memory = Memory(
                 np.concatenate([spread, actions]),
                 self._memory.integers,
-                reals.repeat(words * machine.WORD, axis=1) if len(reals) > 1 else np.empty((0, lanes)),
+                reals.repeat(words * machine.WORD, axis=1)
+                if len(reals) > 1
+                else np.empty((0, lanes)),
             )
             legal.run(memory)
-            masks[start : start + chunk] = unpack_bits(memory.planes[RESULT_PLANE].reshape(-1, words), count)
+            masks[start : start + chunk] = unpack_bits(
+                memory.planes[RESULT_PLANE].reshape(-1, words), count
+            )
         masks[:, 0] |= ~masks.any(axis=1)
         return masks

@@ -26,14 +26,22 @@ def collect(
     """Record episodes of a policy, by default the uniformly random one."""
     require_at_least(1, episodes=episodes)
     layout = _layout(problem)
-    size = episodes * sum(np.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values())
+    size = episodes * sum(
+        np.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values()
+    )
     if size > MAX_BYTES:
         raise TooLargeError(
             f"{episodes:,} episodes of {problem.name} would take {size / 2**30:,.0f} GB of memory, "
             f"and the limit is {MAX_BYTES >> 30} GB."
         )
     with open_engine(engine) as running:
-        arrays = _gather(running, policy or RandomPolicy(), problem, stream_key(seed, COLLECTION_STREAM), episodes)
+        arrays = _gather(
+            running,
+            policy or RandomPolicy(),
+            problem,
+            stream_key(seed, COLLECTION_STREAM),
+            episodes,
+        )
     return Trajectories(
         problem=problem.name,
         observation_labels={fluent.name: fluent.labels for fluent in problem.observation_fluents},
@@ -44,7 +52,9 @@ def collect(
     )
 
 
-def _gather(engine: Engine, policy: Policy, problem: Problem, key: int, episodes: int) -> dict[str, np.ndarray]:
+def _gather(
+    engine: Engine, policy: Policy, problem: Problem, key: int, episodes: int
+) -> dict[str, np.ndarray]:
     shared = engine.share(policy), engine.share(problem)
     tasks = [engine.submit(_record, *shared, key, span) for span in spans(episodes, engine.workers)]
     parts = [task.result() for task in tasks]
@@ -70,7 +80,10 @@ def _layout(problem: Problem) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
 
 
 def _record(policy: Policy, problem: Problem, key: int, episodes: range) -> dict[str, np.ndarray]:
-    arrays = {name: np.zeros((*shape, len(episodes)), kind) for name, (shape, kind) in _layout(problem).items()}
+    arrays = {
+        name: np.zeros((*shape, len(episodes)), kind)
+        for name, (shape, kind) in _layout(problem).items()
+    }
     for chunk in chunks(problem, episodes.start, episodes.stop):
         columns = slice(chunk.start - episodes.start, chunk.stop - episodes.start)
         part = {name: array[..., columns] for name, array in arrays.items()}
@@ -81,7 +94,9 @@ def _record(policy: Policy, problem: Problem, key: int, episodes: range) -> dict
             part["lengths"] += taken
             part["rewards"][turn.step] = rewards
             np.copyto(part["actions"][turn.step], actions, "unsafe", taken)
-            np.copyto(part["observations"][turn.step + 1], simulator.observations().T, "unsafe", taken)
+            np.copyto(
+                part["observations"][turn.step + 1], simulator.observations().T, "unsafe", taken
+            )
             if turn.legal is not None:
                 packed = np.packbits(turn.legal, axis=1, bitorder="little").T
                 np.copyto(part["action_masks"][turn.step], packed, where=taken)

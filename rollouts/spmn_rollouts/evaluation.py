@@ -78,7 +78,13 @@ class Rollouts:
     """Rollouts of one policy, or of two on common random numbers, under way on an engine."""
 
     def __init__(
-        self, engine: Engine, policies: Sequence[Policy], problem: Problem, batches: int, runs: int, seed: int
+        self,
+        engine: Engine,
+        policies: Sequence[Policy],
+        problem: Problem,
+        batches: int,
+        runs: int,
+        seed: int,
     ) -> None:
         require_at_least(1, batches=batches, runs=runs)
         self._runs = runs
@@ -92,7 +98,9 @@ class Rollouts:
 
     def results(self, exact: Sequence[float | None]) -> list[Evaluation]:
         """Wait for the rollouts, and summarise each column beside its exact value."""
-        tally = _Tally(*map(np.concatenate, zip(*(task.result() for task in self.tasks), strict=True)))
+        tally = _Tally(
+            *map(np.concatenate, zip(*(task.result() for task in self.tasks), strict=True))
+        )
         episodes = len(tally.means) * self._runs
         evaluations = []
         for column, known in enumerate(exact):
@@ -120,7 +128,9 @@ def cheap_exact_value(policy: Policy, problem: Problem) -> float | None:
         return None
 
 
-def _roll_out(policies: list[Policy], problem: Problem, key: int, runs: int, batches: range) -> _Tally:
+def _roll_out(
+    policies: list[Policy], problem: Problem, key: int, runs: int, batches: range
+) -> _Tally:
     tally = _Tally(*np.zeros((4, len(batches), 2 * len(policies) - 1)))
     for row, batch in enumerate(batches):
         done = 0
@@ -129,8 +139,12 @@ def _roll_out(policies: list[Policy], problem: Problem, key: int, runs: int, bat
             for column, policy in enumerate(policies):
                 simulator = Simulator(problem, len(chunk), key, chunk.start)
                 for turn, _, rewards, active in play(policy, simulator):
-                    returns[column] += rewards if problem.discount == 1 else rewards * problem.discount**turn.step
-                    tally.decisions[row, column] += len(chunk) if active is None else np.count_nonzero(active)
+                    returns[column] += (
+                        rewards if problem.discount == 1 else rewards * problem.discount**turn.step
+                    )
+                    tally.decisions[row, column] += (
+                        len(chunk) if active is None else np.count_nonzero(active)
+                    )
                     if turn.fallbacks is not None:
                         guessed = turn.fallbacks if active is None else turn.fallbacks & active
                         tally.fallbacks[row, column] += np.count_nonzero(guessed)

@@ -56,12 +56,16 @@ class _Listed:
     def noise(self) -> Ints:
         raise TypeError("`probabilities` must state its odds, not draw on `turn.noise`.")
 
-    def choices(self, policy: ExactPolicy, step: int, memory: Ints) -> tuple[Ints, Ints, Floats, Ints]:
+    def choices(
+        self, policy: ExactPolicy, step: int, memory: Ints
+    ) -> tuple[Ints, Ints, Floats, Ints]:
         """The rows, pairs and chances of the policy's possible moves, and each row's new memory."""
         turn = Turn(self, step, self.problem.action_count, memory)
         odds = np.array(policy.probabilities(turn), float)
         if turn.legal is not None:
-            odds[np.arange(len(odds)), turn.legal.argmax(axis=1)] += odds.sum(axis=1, where=~turn.legal)
+            odds[np.arange(len(odds)), turn.legal.argmax(axis=1)] += odds.sum(
+                axis=1, where=~turn.legal
+            )
         pairs, rows = self.chain.pairs_of(self.numbers)
         chances = odds[rows, self.chain.pair_action[pairs]]
         possible = chances > 0
@@ -74,7 +78,9 @@ def _backwards(policy: ExactPolicy, problem: Problem, chain: Chain, budget: Budg
     values = np.zeros(len(chain))
     for step in reversed(range(problem.horizon if len(live) else 0)):
         rows, pairs, chances, _ = listed.choices(policy, step, np.zeros(len(live), np.int32))
-        values = np.bincount(live[rows], chances * chain.back_up(values, problem.discount)[pairs], len(chain))
+        values = np.bincount(
+            live[rows], chances * chain.back_up(values, problem.discount)[pairs], len(chain)
+        )
     return float(values[0])
 
 
@@ -89,7 +95,9 @@ def _forwards(policy: ExactPolicy, problem: Problem, chain: Chain, budget: Budge
         if not live.any():
             break
         states, memory, mass = states[live], memory[live], mass[live]
-        budget.check("cells", len(states) * problem.action_count, "combinations of state and memory")
+        budget.check(
+            "cells", len(states) * problem.action_count, "combinations of state and memory"
+        )
         rows, pairs, chances, memory = _Listed(problem, chain, states).choices(policy, step, memory)
         flow = mass[rows] * chances
         value += problem.discount**step * float(flow @ chain.reward[pairs])

@@ -70,7 +70,10 @@ class Trajectories:
         """The partial order, in the notation of `spmn learn --order`."""
         parts = []
         for step in range(self.horizon + 1):
-            parts += [", ".join(at_step(name, step) for name in self.observation_labels), at_step(ACTION, step)]
+            parts += [
+                ", ".join(at_step(name, step) for name in self.observation_labels),
+                at_step(ACTION, step),
+            ]
         return " < ".join(filter(None, parts[:-1]))
 
     def to_frame(self) -> "pd.DataFrame":
@@ -112,7 +115,9 @@ class Trajectories:
         if self.action_masks is not None:
             packed = self.action_masks[np.minimum(step, self.horizon - 1), :, episode]
             buffers = [pa.array(~final).buffers()[1], pa.py_buffer(np.ascontiguousarray(packed))]
-            columns["action_mask"] = pa.Array.from_buffers(pa.binary(packed.shape[1]), len(step), buffers)
+            columns["action_mask"] = pa.Array.from_buffers(
+                pa.binary(packed.shape[1]), len(step), buffers
+            )
         header = {
             "format": FORMAT,
             "version": VERSION,
@@ -167,7 +172,9 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
         """A column by step and episode. Its values must be below `count`, if that is given."""
         missing = table[name].is_null().to_numpy()
         values = table[name].fill_null(0).to_numpy()
-        if (missing & ~final if name in (ACTION, REWARD) else missing).any() or not np.isfinite(values).all():
+        if (missing & ~final if name in (ACTION, REWARD) else missing).any() or not np.isfinite(
+            values
+        ).all():
             raise ValueError(f"a value of {name} is missing")
         if count is not None and not 0 <= values.min() <= values.max() < count:
             raise ValueError(f"a value of {name} is out of range")
@@ -176,7 +183,9 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
         return padded
 
     labels = {name: values and tuple(values) for name, values in header["observations"].items()}
-    observations = [wide(_OBSERVATION_PREFIX + name, each and len(each)) for name, each in labels.items()]
+    observations = [
+        wide(_OBSERVATION_PREFIX + name, each and len(each)) for name, each in labels.items()
+    ]
     masks = None
     if "action_mask" in table.column_names:
         column = table["action_mask"].drop_null().combine_chunks()

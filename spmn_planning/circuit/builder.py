@@ -38,10 +38,15 @@ class Builder:
 
         The weights of a max node are its choices' values; `finish` turns them into offsets.
         """
-        fields = tuple(np.broadcast_to(each, len(nodes)) for each in (nodes, kind, variable, low, high, degree))
-        self._nodes.append(fields)
-        slots = int(fields[-1].sum())
-        self._slots.append(tuple(np.broadcast_to(np.ravel(each), slots) for each in (child, weight, support)))
+        if len(nodes):
+            fields = tuple(
+                np.full(len(nodes), each) for each in (nodes, kind, variable, low, high, degree)
+            )
+            slots = fields[-1].sum()
+            self._nodes.append(fields)
+            self._slots.append(
+                tuple(np.full(slots, np.ravel(each)) for each in (child, weight, support))
+            )
         return nodes
 
     def finish(self, root: int) -> Circuit:
@@ -62,7 +67,11 @@ class Builder:
 def _compact(loose: Circuit, root: int) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints, Floats, Ints]:
     size = len(loose.kind)
     kind, variable = np.empty(size, np.int8), np.empty(size, np.int32)
-    low, high, first = np.empty(size, np.int32), np.empty(size, np.int32), np.zeros(size + 1, np.int64)
+    low, high, first = (
+        np.empty(size, np.int32),
+        np.empty(size, np.int32),
+        np.zeros(size + 1, np.int64),
+    )
     child, support = np.empty(len(loose.child), np.int32), np.empty(len(loose.child), np.int32)
     weight = np.empty(len(loose.child))
     weight_bits = weight.view(np.int64)
@@ -89,7 +98,11 @@ def _compact(loose: Circuit, root: int) -> tuple[Ints, Ints, Ints, Ints, Ints, I
             below = NONE if loose.child[slot] == NONE else renamed[loose.child[slot]]
             if loose.kind[node] == PRODUCT and first[below] == first[below + 1]:
                 continue
-            child[stop], weight[stop], support[stop] = below, loose.weight[slot], loose.support[slot]
+            child[stop], weight[stop], support[stop] = (
+                below,
+                loose.weight[slot],
+                loose.support[slot],
+            )
             digest = ((digest ^ digest >> 29) + below) * 0x5851F42D4C957F2D + weight_bits[stop]
             stop += 1
         if stop == start + 1 and (loose.kind[node] == SUM or loose.kind[node] == PRODUCT):
@@ -105,7 +118,11 @@ def _compact(loose: Circuit, root: int) -> tuple[Ints, Ints, Ints, Ints, Ints, I
             same = same and variable[other] == variable[count]
             same = same and low[other] == low[count] and high[other] == high[count]
             for slot in range(start, stop):
-                same = same and child[slot] == child[slot + shift] and weight[slot] == weight[slot + shift]
+                same = (
+                    same
+                    and child[slot] == child[slot + shift]
+                    and weight[slot] == weight[slot + shift]
+                )
                 same = same and support[slot] == support[slot + shift]
             if same:
                 break
@@ -117,4 +134,13 @@ def _compact(loose: Circuit, root: int) -> tuple[Ints, Ints, Ints, Ints, Ints, I
     count = renamed[root] + 1
     slots = first[count]
     nodes = kind[:count], variable[:count], low[:count], high[:count], first[: count + 1]
-    return nodes[0], nodes[1], nodes[2], nodes[3], nodes[4], child[:slots], weight[:slots], support[:slots]
+    return (
+        nodes[0],
+        nodes[1],
+        nodes[2],
+        nodes[3],
+        nodes[4],
+        child[:slots],
+        weight[:slots],
+        support[:slots],
+    )

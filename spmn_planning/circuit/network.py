@@ -77,7 +77,11 @@ class Network:
         codes, variables = self.schema.encode_evidence(given or {}), self.schema.variables
         undecided = [index for index in self.schema.decisions if codes[index] == MISSING]
         if not undecided:
-            raise InputError("Every decision is given already." if self.schema.decisions else "The model has no decisions.")
+            raise InputError(
+                "Every decision is given already."
+                if self.schema.decisions
+                else "The model has no decisions."
+            )
         index, variable = undecided[0], variables[undecided[0]]
         if later := np.flatnonzero(codes[index:] != MISSING).tolist():
             raise InputError(
@@ -90,7 +94,9 @@ class Network:
         scores = np.where(support > 0, values, -np.inf)
         choice = np.random.default_rng(seed).choice(np.flatnonzero(scores == scores.max()))
         known = [float(score) if score > -np.inf else None for score in scores]
-        return Decision(variable.name, variable.labels[choice], dict(zip(variable.labels, known, strict=True)))
+        return Decision(
+            variable.name, variable.labels[choice], dict(zip(variable.labels, known, strict=True))
+        )
 
     def log_likelihood(self, data: "Data") -> Floats:
         """For each row, the log-probability of its observations given its decisions, in nats."""
@@ -119,7 +125,9 @@ class Network:
         rows = np.ascontiguousarray(rows, np.int16)
         observed = rows != MISSING
         observed[:, self.schema.decisions] = False
-        settled = np.where(observed.any(axis=1), rows.shape[1] - 1 - observed[:, ::-1].argmax(axis=1), NONE)
+        settled = np.where(
+            observed.any(axis=1), rows.shape[1] - 1 - observed[:, ::-1].argmax(axis=1), NONE
+        )
         return passes.evaluate(self.circuit, rows, settled, counted)
 
 

@@ -44,7 +44,13 @@ def _unite(first: Ints, child: Ints, owners: Ints, bits: Ints, words: int) -> In
 
 def sets_beneath(circuit: Circuit, owners: Ints, members: Ints, size: int) -> Ints:
     """For each node, as words of bits, the members that it or any node beneath it owns."""
-    return _unite(circuit.first, circuit.child, owners.astype(np.int64), members.astype(np.int64), size // 64 + 1)
+    return _unite(
+        circuit.first,
+        circuit.child,
+        owners.astype(np.int64),
+        members.astype(np.int64),
+        size // 64 + 1,
+    )
 
 
 def values_beneath(circuit: Circuit, first_slot: Ints, wanted: np.ndarray) -> Ints:
@@ -75,7 +81,11 @@ def evaluate(circuit: Circuit, rows: Ints, settled: Ints, counted: int) -> Float
         while depth:
             node = stack[depth - 1]
             start, stop = first[node], first[node + 1]
-            code = rows[row, variable[node]] if variable[node] != NONE and kind[node] != UTILITY else -1
+            code = (
+                rows[row, variable[node]]
+                if variable[node] != NONE and kind[node] != UTILITY
+                else -1
+            )
             if code >= 0:
                 start += code if kind[node] != SUM else 1 - (low[node] <= code <= high[node])
                 stop = start + 1
@@ -110,14 +120,26 @@ def evaluate(circuit: Circuit, rows: Ints, settled: Ints, counted: int) -> Float
                         total += share
                         utility += share * found[child[slot], 1]
                         behind += share * found[child[slot], 2]
-                    likelihood, utility, behind = likelihood + np.log(total), utility / total, behind / total
+                    likelihood, utility, behind = (
+                        likelihood + np.log(total),
+                        utility / total,
+                        behind / total,
+                    )
             else:
                 likelihood = utility = -np.inf
                 for slot in range(start, stop):
-                    value = found[child[slot], 1] + (weight[slot] if variable[node] > settled[row] else 0.0)
-                    if (code >= 0 or support[slot]) and value > utility and found[child[slot], 0] > -np.inf:
+                    value = found[child[slot], 1] + (
+                        weight[slot] if variable[node] > settled[row] else 0.0
+                    )
+                    if (
+                        (code >= 0 or support[slot])
+                        and value > utility
+                        and found[child[slot], 0] > -np.inf
+                    ):
                         likelihood, utility = found[child[slot], 0], value
-                        behind = support[slot] if variable[node] == counted else found[child[slot], 2]
+                        behind = (
+                            support[slot] if variable[node] == counted else found[child[slot], 2]
+                        )
                 if likelihood == -np.inf:
                     utility = 0.0
             found[node, 0], found[node, 1], found[node, 2] = likelihood, utility, behind

@@ -34,7 +34,9 @@ class Routes:
         table[:, :_YES] = np.transpose([each[nodes] for each in circuit[:_YES]])
         table[:, _YES], table[:, _NO] = onward[first_slot], onward[last_slot]
         table[:, _LIKELIER] = circuit.weight[last_slot] > circuit.weight[first_slot]
-        table[:, _UNSEEN] = (circuit.support[first_slot] == 0) + 2 * (circuit.support[last_slot] == 0)
+        table[:, _UNSEEN] = (circuit.support[first_slot] == 0) + 2 * (
+            circuit.support[last_slot] == 0
+        )
         through = np.flatnonzero((onward != NONE) & (kind[circuit.owners()] == PRODUCT))
         table[place[circuit.owners()[through]], _YES] = onward[through]
 
@@ -56,14 +58,24 @@ class Routes:
         self._table = table
         self._seen = values_beneath(circuit, schema.first_slot, circuit.support > 0)[nodes]
         self._first_slot = schema.first_slot
-        self._first_variable = [schema.observations(stage).start for stage in range(len(schema.decisions))]
+        self._first_variable = [
+            schema.observations(stage).start for stage in range(len(schema.decisions))
+        ]
 
     def advance(self, stage: int, places: Ints, codes: Ints, columns: Ints) -> tuple[Ints, Bools]:
         """Each episode's context, and whether it met something there that the data never showed.
 
         The stage's observations are the given `columns` of `codes`, which has a row per episode.
         """
-        return _advance(self._table, self._seen, self._first_slot, self._first_variable[stage], places, codes, columns)
+        return _advance(
+            self._table,
+            self._seen,
+            self._first_slot,
+            self._first_variable[stage],
+            places,
+            codes,
+            columns,
+        )
 
     def scores(self, stage: int) -> Floats:
         return np.where(self.tried[stage], self.values[stage], UNTRIED)
@@ -72,12 +84,20 @@ class Routes:
 def best_group(scores: Floats, groups: Ints) -> Bools:
     """In each row, the choices that share the best one's branch and score."""
     best = scores.argmax(axis=1)[:, None]
-    return (scores == np.take_along_axis(scores, best, 1)) & (groups == np.take_along_axis(groups, best, 1))
+    return (scores == np.take_along_axis(scores, best, 1)) & (
+        groups == np.take_along_axis(groups, best, 1)
+    )
 
 
 @kernel
 def _advance(
-    table: Ints, seen: Ints, first_slot: Ints, first_variable: int, places: Ints, codes: Ints, columns: Ints
+    table: Ints,
+    seen: Ints,
+    first_slot: Ints,
+    first_variable: int,
+    places: Ints,
+    codes: Ints,
+    columns: Ints,
 ) -> tuple[Ints, Bools]:
     contexts = np.empty(len(places), np.int32)
     unseen = np.empty(len(places), np.bool_)

@@ -19,7 +19,10 @@ _HEADER = "header.json"
 
 def write_model(path: PathLike, circuit: Circuit, schema: Schema) -> None:
     header = {"format": FORMAT, "version": VERSION, "schema": schema.to_json()}
-    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with (
+        atomic_write(path) as stream,
+        zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
         with archive.open(_HEADER, "w") as member:
             member.write(json.dumps(header).encode())
         for name, array in circuit._asdict().items():
@@ -36,14 +39,25 @@ def read_model(path: PathLike) -> tuple[Circuit, Schema]:
             header = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
             check_format(path, header, FORMAT, VERSION)
             schema = Schema.from_json(header["schema"])  # type: ignore[index]
-            arrays = [np.load(archive.open(f"{name}.npy"), allow_pickle=False) for name in Circuit._fields]
+            arrays = [
+                np.load(archive.open(f"{name}.npy"), allow_pickle=False) for name in Circuit._fields
+            ]
         circuit = Circuit(*arrays)
         problems = violations(circuit, schema)
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"There is no model file {path}.") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, MemoryError, RuntimeError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        TypeError,
+        ValueError,
+        MemoryError,
+        RuntimeError,
+    ) as error:
         raise InputError(f"{path} is damaged, or is not a model file: {error}") from None
     if problems:
         raise InputError(f"{path} holds a network that is {problems[0]}.")

@@ -33,8 +33,11 @@ def violations(circuit: Circuit, schema: Schema) -> list[str]:
     eldest = circuit.child[circuit.first[parent]]
     failures = {
         "not sum-complete": nodes_where((under == SUM) & (sizes[child] != sizes[parent])),
-        "not decomposable": (kind == PRODUCT) & (np.bincount(parent, sizes[child], len(kind)) != sizes),
-        "not max-complete": nodes_where((under == MAX) & (scopes[child] != scopes[eldest]).any(axis=1)),
+        "not decomposable": (kind == PRODUCT)
+        & (np.bincount(parent, sizes[child], len(kind)) != sizes),
+        "not max-complete": nodes_where(
+            (under == MAX) & (scopes[child] != scopes[eldest]).any(axis=1)
+        ),
         "not max-unique": nodes_where(below_itself),
         "does not respect the order: a variable known before a decision lies beneath it": (
             (kind == MAX) & (_lowest(scopes) < variable)
@@ -60,26 +63,49 @@ def check_arrays(circuit: Circuit, schema: Schema) -> None:
         if not np.all(condition):  # type: ignore[call-overload]
             raise ValueError(complaint)
 
-    require([a.ndim == 1 and a.dtype == t for a, t in zip(circuit, DTYPES, strict=True)], "an array has the wrong type")
+    require(
+        [a.ndim == 1 and a.dtype == t for a, t in zip(circuit, DTYPES, strict=True)],
+        "an array has the wrong type",
+    )
     kind, variable, low, high, first, child, weight, support = circuit
-    require(0 < len(kind) == len(variable) == len(low) == len(high) == len(first) - 1, "node arrays differ in length")
-    require(first[0] == 0 and first[-1] == len(child) == len(weight) == len(support), "slot arrays differ in length")
+    require(
+        0 < len(kind) == len(variable) == len(low) == len(high) == len(first) - 1,
+        "node arrays differ in length",
+    )
+    require(
+        first[0] == 0 and first[-1] == len(child) == len(weight) == len(support),
+        "slot arrays differ in length",
+    )
     degree = np.diff(first)
     require((first >= 0) & (first <= len(child)), "slots are out of range")
     require((degree >= 0) & (kind >= LEAF) & (kind <= MAX), "a node has an unknown kind or size")
     owner = circuit.owners()
     inner = kind[owner] >= SUM
-    require(np.where(inner, (child >= 0) & (child < owner), child == NONE), "a child does not precede its parent")
+    require(
+        np.where(inner, (child >= 0) & (child < owner), child == NONE),
+        "a child does not precede its parent",
+    )
 
     gated = (kind == SUM) & (variable != NONE)
     limit = np.where(kind == UTILITY, len(schema.utilities), len(schema.variables))
     plain = (kind == PRODUCT) | ((kind == SUM) & ~gated)
-    require(np.where(plain, variable == NONE, (variable >= 0) & (variable < limit)), "a node names no variable")
+    require(
+        np.where(plain, variable == NONE, (variable >= 0) & (variable < limit)),
+        "a node names no variable",
+    )
     discrete = ~plain & (kind != UTILITY)
     named, sizes = variable[discrete], schema.sizes[variable[discrete]]
-    require(np.isin(named, schema.decisions) == (kind[discrete] == MAX), "a variable has the wrong role")
-    require(degree[discrete] == np.where(gated[discrete], 2, sizes), "a node has the wrong number of slots")
-    require((low[discrete] >= 0) & (low[discrete] <= high[discrete]) & (high[discrete] < sizes), "a gate is out of range")
+    require(
+        np.isin(named, schema.decisions) == (kind[discrete] == MAX), "a variable has the wrong role"
+    )
+    require(
+        degree[discrete] == np.where(gated[discrete], 2, sizes),
+        "a node has the wrong number of slots",
+    )
+    require(
+        (low[discrete] >= 0) & (low[discrete] <= high[discrete]) & (high[discrete] < sizes),
+        "a gate is out of range",
+    )
     require(degree[kind == UTILITY] == 1, "a utility node has the wrong number of slots")
 
     require(np.isfinite(weight) & (support >= 0), "a weight is not a number")
@@ -88,7 +114,9 @@ def check_arrays(circuit: Circuit, schema: Schema) -> None:
     require(weight[mixing[owner]] >= 0, "a probability is negative")
     require(np.abs(totals[mixing] - 1) < 1e-9, "probabilities do not sum to one")
     require(weight[kind[owner] == PRODUCT] == 1, "a product has weights")
-    require(np.bincount(owner, support, len(kind))[kind == MAX] > 0, "a decision has no tried choice")
+    require(
+        np.bincount(owner, support, len(kind))[kind == MAX] > 0, "a decision has no tried choice"
+    )
 
 
 def _unsound_gates(circuit: Circuit, schema: Schema) -> Bools:
@@ -99,12 +127,16 @@ def _unsound_gates(circuit: Circuit, schema: Schema) -> Bools:
         gates = gates[code < schema.sizes[circuit.variable[gates]]]
         inside = (circuit.low[gates] <= code) & (code <= circuit.high[gates])
         wrong_side = circuit.child[circuit.first[gates] + inside]
-        unsound[gates] |= _has(possible, wrong_side, schema.first_slot[circuit.variable[gates]] + code)
+        unsound[gates] |= _has(
+            possible, wrong_side, schema.first_slot[circuit.variable[gates]] + code
+        )
     return unsound
 
 
 def _has(sets: Ints, nodes: Ints, members: Ints) -> Bools:
-    return (sets[nodes, members >> 6] >> (members & 63).astype(np.uint64) & np.uint64(1)).astype(bool)
+    return (sets[nodes, members >> 6] >> (members & 63).astype(np.uint64) & np.uint64(1)).astype(
+        bool
+    )
 
 
 def _bits(members: tuple[int, ...], words: int) -> Ints:

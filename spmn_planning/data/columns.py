@@ -40,7 +40,9 @@ class Column(NamedTuple):
 
     def require_complete(self) -> None:
         if (self.rows < 0).any():
-            raise self.complain(int(np.argmin(self.rows)), "the cell is empty. Fill it in or remove the row.")
+            raise self.complain(
+                int(np.argmin(self.rows)), "the cell is empty. Fill it in or remove the row."
+            )
 
     def numbers(self) -> Floats:
         """The column as numbers, all of which must be there."""
@@ -48,7 +50,9 @@ class Column(NamedTuple):
         numbers = np.array([as_number(value) for value in self.values], float)
         if np.isnan(numbers).any():
             bad = int(np.argmax(np.isnan(numbers)))
-            raise self.complain(int(np.argmax(self.rows == bad)), f"'{self.values[bad]}' is not a number.")
+            raise self.complain(
+                int(np.argmax(self.rows == bad)), f"'{self.values[bad]}' is not a number."
+            )
         return numbers[self.rows]
 
     def variable(self, is_decision: bool) -> Variable:
@@ -59,7 +63,9 @@ class Column(NamedTuple):
             return measurement(self.name, self.numbers())
         labels: list[Label] = list(self._spellings())
         if None not in numbers:
-            labels = [int(x) if x.is_integer() else x for x in sorted(x for x in numbers if x is not None)]
+            labels = [
+                int(x) if x.is_integer() else x for x in sorted(x for x in numbers if x is not None)
+            ]
         if len(labels) > MAX_LABELS:
             raise InputError(
                 f"Column '{self.name}' has {len(labels):,} different values, and the limit is "
@@ -77,7 +83,10 @@ class Column(NamedTuple):
         for value, count in zip(map(str, self.values), np.bincount(self.rows), strict=True):
             folded = value.casefold()
             counts[folded if len(value) > 2 or folded == "no" else value][value] += count
-        return sorted((max(each, key=each.__getitem__) for each in counts.values()), key=lambda s: (s.casefold(), s))
+        return sorted(
+            (max(each, key=each.__getitem__) for each in counts.values()),
+            key=lambda s: (s.casefold(), s),
+        )
 
     def _with_commas_read(self) -> list[Any]:
         """Read `1,5` and `1,200.5` as numbers where the column leaves no doubt which it uses."""
@@ -85,7 +94,9 @@ class Column(NamedTuple):
         commas = [text for text in texts if "," in text]
         if not commas or any(as_number(text) is None for text in texts if "," not in text):
             return self.values
-        decimal = all(map(_DECIMAL_COMMA.fullmatch, commas)) and not any("." in text for text in texts)
+        decimal = all(map(_DECIMAL_COMMA.fullmatch, commas)) and not any(
+            "." in text for text in texts
+        )
         grouped = all(map(_GROUPED_BY_COMMAS.fullmatch, commas))
         if decimal and grouped:
             raise self.complain(
@@ -95,7 +106,9 @@ class Column(NamedTuple):
             )
         if not (decimal or grouped):
             return self.values
-        return [v.replace(",", "." if decimal else "") if isinstance(v, str) else v for v in self.values]
+        return [
+            v.replace(",", "." if decimal else "") if isinstance(v, str) else v for v in self.values
+        ]
 
 
 def measurement(name: str, numbers: np.ndarray) -> Variable:

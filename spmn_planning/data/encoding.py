@@ -19,30 +19,43 @@ logger = logging.getLogger("spmn")
 Data = Trajectories | pd.DataFrame | np.ndarray | Table
 
 
-def to_table(data: Data, order: Order = None, decisions: Names = None, utility: Names = None) -> Table:
+def to_table(
+    data: Data, order: Order = None, decisions: Names = None, utility: Names = None
+) -> Table:
     """Encode data for learning. Trajectories carry their own order; a frame needs to be told."""
     if isinstance(data, Table):
         return data
     if isinstance(data, Trajectories):
         if order or decisions or utility:
-            raise InputError("Trajectories carry their own order, decisions and utility. Give none.")
+            raise InputError(
+                "Trajectories carry their own order, decisions and utility. Give none."
+            )
         return _from_trajectories(data)
     frame = _as_frame(data)
     names = [str(name).strip() for name in frame.columns]
     roles = assign_roles(names, order, decisions, utility)
     used = {*roles.variables, *(position for position, _ in roles.utilities)}
     if left_out := [name for position, name in enumerate(names) if position not in used]:
-        logger.warning("Columns that the order does not name are left out: %s.", ", ".join(left_out))
+        logger.warning(
+            "Columns that the order does not name are left out: %s.", ", ".join(left_out)
+        )
     columns = {position: Column.of(names[position], frame.iloc[:, position]) for position in used}
     schema = Schema(
-        tuple(columns[position].variable(position in roles.decisions) for position in roles.variables),
+        tuple(
+            columns[position].variable(position in roles.decisions) for position in roles.variables
+        ),
         tuple(Utility(names[position], stage) for position, stage in roles.utilities),
     )
-    codes = [columns[p].codes(variable) for p, variable in zip(roles.variables, schema.variables, strict=True)]
+    codes = [
+        columns[p].codes(variable)
+        for p, variable in zip(roles.variables, schema.variables, strict=True)
+    ]
     return Table.from_columns(schema, codes, [columns[p].numbers() for p, _ in roles.utilities])
 
 
-def encode_rows(data: Data, schema: Schema, utilities: bool = False) -> tuple[list[Ints], list[Floats]]:
+def encode_rows(
+    data: Data, schema: Schema, utilities: bool = False
+) -> tuple[list[Ints], list[Floats]]:
     """Every row of the data in an existing schema's codes, and its utilities if they are wanted.
 
     An empty cell is MISSING. So is a value that the schema lacks, with a notice.
@@ -62,7 +75,9 @@ def encode_rows(data: Data, schema: Schema, utilities: bool = False) -> tuple[li
         if ((codes[-1] == MISSING) & (cells.rows >= 0)).any():
             strange.append(variable.name)
     if strange:
-        logger.warning("Values never seen in training count as missing, in: %s.", ", ".join(strange))
+        logger.warning(
+            "Values never seen in training count as missing, in: %s.", ", ".join(strange)
+        )
     return codes, [column(each.name).numbers() for each in schema.utilities if utilities]
 
 
@@ -71,8 +86,12 @@ def wide_frame(trajectories: Trajectories) -> pd.DataFrame:
     variables, codes, rewards = _unrolled(trajectories)
     columns = {}
     for variable, column in zip(variables, codes, strict=True):
-        columns[variable.name] = pd.Categorical.from_codes(column, variable.labels) if variable.labels else column
-    return pd.DataFrame(columns | {at_step(REWARD, step): each for step, each in enumerate(rewards)})
+        columns[variable.name] = (
+            pd.Categorical.from_codes(column, variable.labels) if variable.labels else column
+        )
+    return pd.DataFrame(
+        columns | {at_step(REWARD, step): each for step, each in enumerate(rewards)}
+    )
 
 
 def _as_frame(data: Data) -> pd.DataFrame:
@@ -93,22 +112,32 @@ def _unrolled(data: Trajectories) -> tuple[list[Variable], list[Ints], Sequence[
         if over.any():
             variables.append(Variable(at_step(ENDED, step), (0, 1)))
             columns.append(over.view(np.int8))
-        for (name, labels), column in zip(data.observation_labels.items(), data.observations[step], strict=True):
+        for (name, labels), column in zip(
+            data.observation_labels.items(), data.observations[step], strict=True
+        ):
             variables.append(Variable(at_step(name, step), labels or ()))
             columns.append(column)
         if step < data.horizon:
             variables.append(Variable(at_step(ACTION, step), data.action_names, is_decision=True))
             columns.append(data.actions[step])
-    return variables, columns, list(data.rewards * data.discount ** np.arange(data.horizon)[:, None])
+    return (
+        variables,
+        columns,
+        list(data.rewards * data.discount ** np.arange(data.horizon)[:, None]),
+    )
 
 
 def _from_trajectories(data: Trajectories) -> Table:
     if len(data.action_names) > np.iinfo(np.int16).max:
-        raise InputError(f"{len(data.action_names):,} actions are too many to learn from; the limit is 32,767.")
+        raise InputError(
+            f"{len(data.action_names):,} actions are too many to learn from; the limit is 32,767."
+        )
     variables, columns, rewards = _unrolled(data)
     for index, variable in enumerate(variables):
         if not variable.labels:
             variables[index] = measurement(variable.name, columns[index])
-            columns[index] = np.searchsorted(variables[index].cuts or variables[index].labels, columns[index])
+            columns[index] = np.searchsorted(
+                variables[index].cuts or variables[index].labels, columns[index]
+            )
     utilities = tuple(Utility(at_step(REWARD, step), step + 1) for step in range(data.horizon))
     return Table.from_columns(Schema(tuple(variables), utilities), columns, rewards)

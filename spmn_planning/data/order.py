@@ -28,13 +28,19 @@ def assign_roles(columns: Sequence[str], order: Order, decisions: Names, utility
         listed = names.split(",") if isinstance(names, str) else list(names or ())
         listed = [names] if isinstance(names, str) and names in columns else listed
         if any(not str(name).strip() for name in listed):
-            raise InputError(f"A name is missing in '{order if isinstance(order, str) else names}'.")
+            raise InputError(
+                f"A name is missing in '{order if isinstance(order, str) else names}'."
+            )
         return [match_name("column", str(name), columns) for name in listed]
 
     chosen, valued = set(positions(decisions)), list(dict.fromkeys(positions(utility)))
     if order is None and not chosen and not valued:
         return Roles(list(range(len(columns))), set(), [])
-    for missing, what in ((order is None, "an order"), (not chosen, "decisions"), (not valued, "a utility")):
+    for missing, what in (
+        (order is None, "an order"),
+        (not chosen, "decisions"),
+        (not valued, "a utility"),
+    ):
         if missing and (chosen or valued):
             raise InputError(
                 f"Learning a policy needs an order, decisions and a utility, and was not given {what}. "
@@ -62,4 +68,6 @@ def assign_roles(columns: Sequence[str], order: Order, decisions: Names, utility
                 variables.append(column)
     if absent := chosen.difference(variables):
         raise InputError(f"The decision '{columns[min(absent)]}' is not in the order.")
-    return Roles(variables, chosen, [(column, stages.get(column, len(chosen))) for column in valued])
+    return Roles(
+        variables, chosen, [(column, stages.get(column, len(chosen))) for column in valued]
+    )

@@ -31,7 +31,9 @@ def read_data(path: PathLike) -> Trajectories | pd.DataFrame:
         if is_parquet:
             return load_trajectories(file) if holds_trajectories(file) else pd.read_parquet(file)
         if file.stat().st_size > MAX_TEXT_BYTES:
-            raise TooLargeError(f"{path} is over {MAX_TEXT_BYTES >> 30} GB of text. Save it as Parquet.")
+            raise TooLargeError(
+                f"{path} is over {MAX_TEXT_BYTES >> 30} GB of text. Save it as Parquet."
+            )
         return _read_text(file)
     except InputError:
         raise
@@ -48,7 +50,9 @@ def _read_text(path: Path) -> pd.DataFrame:
     lines = list(itertools.islice(filter(str.strip, io.StringIO(text)), _SAMPLE_LINES))
     if not lines:
         raise ValueError("it is empty.")
-    dialect = clevercsv.Detector().detect("".join(lines), delimiters=_SEPARATORS, method="consistency")
+    dialect = clevercsv.Detector().detect(
+        "".join(lines), delimiters=_SEPARATORS, method="consistency"
+    )
     separator = (dialect and dialect.delimiter) or ","
 
     # The header is the first row that is as full as most. What stands above it is a title.
@@ -71,7 +75,11 @@ def _read_text(path: Path) -> pd.DataFrame:
         skipinitialspace=True,
     )
     frame.index += reader.line_num + 1
-    blank = frame.apply(lambda column: column.isna() | column.isin([c for c in column.cat.categories if not c.strip()]))
+    blank = frame.apply(
+        lambda column: (
+            column.isna() | column.isin([c for c in column.cat.categories if not c.strip()])
+        )
+    )
     names = [name.strip() for name in header] + [""] * (width - len(header))
     for position in range(len(header), width):
         if not blank[position].all():

@@ -33,7 +33,9 @@ class Variable:
 
     @functools.cached_property
     def _codes(self) -> dict[Label, int]:
-        folded = {label.casefold(): i for i, label in enumerate(self.labels) if isinstance(label, str)}
+        folded = {
+            label.casefold(): i for i, label in enumerate(self.labels) if isinstance(label, str)
+        }
         numbers = {as_number(label): code for code, label in enumerate(self.labels)}
         exact = {label: code for code, label in enumerate(self.labels)}
         return {key: code for key, code in (folded | numbers | exact).items() if key is not None}
@@ -51,7 +53,9 @@ class Variable:
 def as_number(value: Any) -> float | None:
     """The finite number that a value or its text stands for, if any."""
     try:
-        number = float(_TRUTH.get(value.strip().casefold(), value) if isinstance(value, str) else value)
+        number = float(
+            _TRUTH.get(value.strip().casefold(), value) if isinstance(value, str) else value
+        )
     except (TypeError, ValueError):
         return None
     return number if math.isfinite(number) else None
@@ -113,7 +117,9 @@ class Schema:
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Schema":
         variables = tuple(
-            Variable(str(each["name"]), tuple(each["labels"]), each["is_decision"], tuple(each["cuts"]))
+            Variable(
+                str(each["name"]), tuple(each["labels"]), each["is_decision"], tuple(each["cuts"])
+            )
             for each in content["variables"]
         )
         return cls(variables, tuple(Utility(**each) for each in content["utilities"]))
@@ -123,7 +129,9 @@ def match_name(kind: str, name: str, names: Sequence[str]) -> int:
     """The position of a name. Letter case and outer spaces matter only where they tell names apart."""
     exact = [index for index, each in enumerate(names) if each == name]
     folded = str(name).strip().casefold()
-    found = exact or [index for index, each in enumerate(names) if each.strip().casefold() == folded]
+    found = exact or [
+        index for index, each in enumerate(names) if each.strip().casefold() == folded
+    ]
     if not found:
         raise unknown_name(kind, name, names)
     if len(found) > 1:

@@ -21,7 +21,9 @@ class Table:
     """How often each distinct row occurs."""
 
     @classmethod
-    def from_columns(cls, schema: Schema, codes: Iterable[Ints], utilities: Iterable[Floats]) -> "Table":
+    def from_columns(
+        cls, schema: Schema, codes: Iterable[Ints], utilities: Iterable[Floats]
+    ) -> "Table":
         codes, utilities = list(codes), list(utilities)
         keys = [*codes, *(pd.factorize(column)[0] for column in utilities)]
         group, example = group_rows(keys, len(keys[0]))
@@ -37,11 +39,18 @@ class Table:
 
     def recounted(self, counts: Ints) -> "Table":
         kept = np.flatnonzero(counts)
-        return Table(self.schema, self.codes.take(kept, axis=1), self.utilities.take(kept, axis=1), counts[kept])
+        return Table(
+            self.schema,
+            self.codes.take(kept, axis=1),
+            self.utilities.take(kept, axis=1),
+            counts[kept],
+        )
 
     def fold(self, index: int, folds: int, seed: int | None) -> tuple["Table", "Table"]:
         """Deal the rows into folds at random, and return the others and fold number `index`."""
-        dealt = np.random.default_rng(seed).multinomial(self.counts, np.full(folds, 1 / folds))[:, index]
+        dealt = np.random.default_rng(seed).multinomial(self.counts, np.full(folds, 1 / folds))[
+            :, index
+        ]
         if not 0 < dealt.sum() < len(self):
             return self, self
         return self.recounted(self.counts - dealt), self.recounted(dealt)

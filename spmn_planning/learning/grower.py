@@ -37,7 +37,12 @@ def grow(table: Table, limits: Limits, deadline: Deadline = _NO_DEADLINE) -> Gro
 
 class _Grower:
     def __init__(self, table: Table, limits: Limits, deadline: Deadline) -> None:
-        self._table, self._schema, self._limits, self._deadline = table, table.schema, limits, deadline
+        self._table, self._schema, self._limits, self._deadline = (
+            table,
+            table.schema,
+            limits,
+            deadline,
+        )
         self._builder = Builder()
         self._density = DensityGrower(self._builder, limits, deadline)
         self._questions = Questions.about(table)
@@ -57,12 +62,16 @@ class _Grower:
             scale = np.sqrt(np.average((to_come - centre) ** 2, weights=table.counts))
             scale = scale if scale > 1e-12 * abs(centre) else np.inf
             stage = Stage(table, questions, index, self._moments(index, (to_come - centre) / scale))
-            tree = find_contexts(stage, needed[questions.variable[needed] < decision], self._limits, self._deadline)
-            assert tree.estimates is not None
+            contexts = find_contexts(
+                stage, needed[questions.variable[needed] < decision], self._limits, self._deadline
+            )
+            tree = contexts.tree
 
             # A choice that a later decision asks about must have a branch to itself.
             remembered = decision in questions.variable[needed]
-            groups, values = group_choices(tree.estimates, UNLIMITED if remembered else self._limits.max_decision_groups)
+            groups, values = group_choices(
+                contexts.estimates, UNLIMITED if remembered else self._limits.max_decision_groups
+            )
             values = centre + values * (scale if scale < np.inf else 0)
             max_nodes = self._builder.define(
                 self._builder.reserve(len(values)),
@@ -70,20 +79,24 @@ class _Grower:
                 stage.choices,
                 child=self._branches(stage, tree, groups, following),
                 weight=values,
-                support=tree.estimates.rows,
+                support=contexts.estimates.rows,
                 variable=decision,
             )
             following = Transitions(self._density, table, questions, index, tree, max_nodes)
             to_come = values.max(axis=1)[tree.context]
             needed = np.unique(tree.question[tree.question != LEAF])
             needed = needed[questions.variable[needed] < self._schema.observations(index).start]
-            is_complete &= tree.is_complete
+            is_complete &= contexts.is_complete
         root = following.build()[0][0]
         return Grown(Network(self._builder.finish(root), self._schema), is_complete)
 
     def _moments(self, index: int, value: Floats) -> Floats:
-        outcomes = self._questions.answers(self._table, self._questions.on(self._schema.observations(index + 1)))
-        moments = np.column_stack([np.ones_like(value), value, value**2, outcomes])
+        outcomes = self._questions.answers(
+            self._table, self._questions.on(self._schema.observations(index + 1))
+        )
+        moments = np.column_stack(
+            [np.ones_like(value), value, value**2, value * value**2, outcomes]
+        )
         moments *= self._table.counts[:, None]
         return moments
 
@@ -95,7 +108,9 @@ class _Grower:
         _, by_context, by_branch = following.build(tree.context, branch)
         children = np.empty((len(groups), groups.shape[1] + 1), np.int64)
         children[:, -1] = self._with_utilities(stage, by_context, tree.context)
-        children[tree.context[example], group[example]] = self._with_utilities(stage, by_branch, branch)
+        children[tree.context[example], group[example]] = self._with_utilities(
+            stage, by_branch, branch
+        )
         return children[np.arange(len(groups))[:, None], groups]
 
     def _with_utilities(self, stage: Stage, nodes: Ints, group: Ints) -> Ints:
@@ -105,6 +120,14 @@ class _Grower:
         builder, table = self._builder, self._table
         children = [nodes]
         for utility in self._schema.utilities_at(stage.index + 1):
-            means = np.bincount(group, table.counts * table.utilities[utility]) / np.bincount(group, table.counts)
-            children.append(builder.define(builder.reserve(len(nodes)), UTILITY, 1, weight=means, variable=utility))
-        return builder.define(builder.reserve(len(nodes)), PRODUCT, len(children), child=np.transpose(children))
+            means = np.bincount(group, table.counts * table.utilities[utility]) / np.bincount(
+                group, table.counts
+            )
+            children.append(
+                builder.define(
+                    builder.reserve(len(nodes)), UTILITY, 1, weight=means, variable=utility
+                )
+            )
+        return builder.define(
+            builder.reserve(len(nodes)), PRODUCT, len(children), child=np.transpose(children)
+        )

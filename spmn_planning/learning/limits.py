@@ -38,7 +38,9 @@ def schedule(schema: Schema, steps: int) -> Iterator[Limits]:
     choices = max((int(schema.sizes[decision]) for decision in schema.decisions), default=2)
 
     def between(start: int, end: int, index: int) -> int:
-        return min(end, start + math.ceil((end - start) * index / (steps - 1))) if steps > 1 else end
+        return (
+            min(end, start + math.ceil((end - start) * index / (steps - 1))) if steps > 1 else end
+        )
 
     for index in itertools.count():
         yield Limits(

@@ -26,7 +26,11 @@ def smooth(counts: Floats, totals: Floats, prior: Floats | float) -> Floats:
     return (counts + PRIOR_ROWS * prior) / (totals + PRIOR_ROWS)
 
 
-def sum_by(group: Ints, values: np.ndarray, groups: int, weights: np.ndarray | None = None) -> Floats:
+def sum_by(
+    group: Ints, values: np.ndarray, groups: int, weights: np.ndarray | None = None
+) -> Floats:
     """Add up the rows of `values` that fall in each group."""
     entries = np.ones(len(group)) if weights is None else weights.astype(float)
-    return sparse.csc_array((entries, group, np.arange(len(group) + 1)), (groups, len(group))) @ values
+    return (
+        sparse.csc_array((entries, group, np.arange(len(group) + 1)), (groups, len(group))) @ values
+    )

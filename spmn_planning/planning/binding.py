@@ -34,7 +34,9 @@ class StageBinding:
         if self.is_direct:
             return np.asarray(observations, np.int32), self.columns
         codes = np.zeros((len(self.variables), len(observations)), np.int32)
-        for row, variable, column, table in zip(codes, self.variables, self.columns, self.tables, strict=True):
+        for row, variable, column, table in zip(
+            codes, self.variables, self.columns, self.tables, strict=True
+        ):
             if column != MISSING:
                 row[:] = _encode(variable, observations[:, column], table)
         return codes.T, np.arange(len(codes))
@@ -66,7 +68,9 @@ def bind_to_problem(schema: Schema, problem: "Problem") -> list[StageBinding]:
         bindings.append(_bind(variables, columns, labels, choice, actions))
     if len(schema.decisions) != problem.horizon:
         hint = f" (try --horizon {len(bindings)})" if bindings else ""
-        raise misfit(f"it makes {len(bindings)} decisions, and the problem has {problem.horizon} steps{hint}")
+        raise misfit(
+            f"it makes {len(bindings)} decisions, and the problem has {problem.horizon} steps{hint}"
+        )
     return bindings
 
 
@@ -87,7 +91,11 @@ def bind_by_position(schema: Schema) -> list[StageBinding]:
 
 
 def _bind(
-    variables: list[Variable], columns: list[int], labels: Sequence[Labels], choice: Variable, actions: Sequence[object]
+    variables: list[Variable],
+    columns: list[int],
+    labels: Sequence[Labels],
+    choice: Variable,
+    actions: Sequence[object],
 ) -> StageBinding:
     tables = tuple(
         None if each is None else np.array([variable.encode(label) for label in each])

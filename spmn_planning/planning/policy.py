@@ -40,8 +40,14 @@ class NetworkPolicy:
         if not network.schema.decisions:
             raise InputError("The model has no decisions, so it gives no policy.")
         self._routes = network.routes
-        self.bindings = bind_to_problem(network.schema, problem) if problem else bind_by_position(network.schema)
-        self._options = [self._tabulate(step, binding) for step, binding in enumerate(self.bindings)]
+        self.bindings = (
+            bind_to_problem(network.schema, problem)
+            if problem
+            else bind_by_position(network.schema)
+        )
+        self._options = [
+            self._tabulate(step, binding) for step, binding in enumerate(self.bindings)
+        ]
 
     def act(self, turn: Turn) -> Ints:
         actions, turn.memory, turn.fallbacks = self.choose(
@@ -62,7 +68,10 @@ class NetworkPolicy:
         options = self._options[step]
         contexts, fallbacks = self._locate(step, places, observations)
         if legal is None:
-            actions = options.best.take(options.first_best.take(contexts) + (options.best_count.take(contexts) * noise >> 32))
+            actions = options.best.take(
+                options.first_best.take(contexts)
+                + (options.best_count.take(contexts) * noise >> 32)
+            )
         else:
             actions = pick_marked(noise, self._members(step, contexts, legal))
             fallbacks |= options.scores[contexts, actions] == UNTRIED
@@ -74,7 +83,9 @@ class NetworkPolicy:
     def _members(self, step: int, contexts: Ints, legal: Bools | None) -> Bools:
         options = self._options[step]
         scores = options.scores[contexts]
-        return best_group(scores if legal is None else np.where(legal, scores, -np.inf), options.groups[contexts])
+        return best_group(
+            scores if legal is None else np.where(legal, scores, -np.inf), options.groups[contexts]
+        )
 
     def _tabulate(self, step: int, binding: StageBinding) -> _Options:
         routes, choices = self._routes, binding.choices
@@ -83,4 +94,11 @@ class NetworkPolicy:
         members = best_group(scores, groups)
         counts = members.sum(axis=1)
         next_places = np.ascontiguousarray(routes.next_places[step][:, choices])
-        return _Options(scores, groups, next_places, np.nonzero(members)[1].astype(np.int32), offsets(counts), counts)
+        return _Options(
+            scores,
+            groups,
+            next_places,
+            np.nonzero(members)[1].astype(np.int32),
+            offsets(counts),
+            counts,
+        )

@@ -42,7 +42,9 @@ def _enumerate(dynamics: Dynamics, options: list[list[int]]) -> tuple[Ints, Ints
     defaults = [fluent.default for fluent in dynamics.action_fluents]
     extremes = [(min(values), max(values)) for values in options]
     most = min(MAX_ACTIONS, MAX_ACTION_CELLS // max(1, len(options)))
-    table = np.empty((len(options), most), narrowest(*np.sort(np.ravel([(0, 0), *extremes]))[[0, -1]]))
+    table = np.empty(
+        (len(options), most), narrowest(*np.sort(np.ravel([(0, 0), *extremes]))[[0, -1]])
+    )
     table[:, 0] = defaults
     changes = np.zeros(1, np.int64)
     checks = 0
@@ -50,7 +52,9 @@ def _enumerate(dynamics: Dynamics, options: list[list[int]]) -> tuple[Ints, Ints
         room = np.flatnonzero(changes < dynamics.max_concurrent_actions)
         for value in sorted(set(options[index]) - {defaults[index]}):
 
-            def known(fluent: int, index: int = index, value: int = value, room: Ints = room) -> Interval:
+            def known(
+                fluent: int, index: int = index, value: int = value, room: Ints = room
+            ) -> Interval:
                 if fluent < index:
                     return (table[fluent, room].astype(np.float32),) * 2
                 return (value, value) if fluent == index else extremes[fluent]

@@ -181,7 +181,11 @@ class Assembler:
         if plain is not None:
             return self.choose(plain, otherwise, then)
         if then <= self.ONE:
-            return self.or_(condition, otherwise) if then else self.and_(self.not_(condition), otherwise)
+            return (
+                self.or_(condition, otherwise)
+                if then
+                else self.and_(self.not_(condition), otherwise)
+            )
         if otherwise <= self.ONE:
             return self.or_(self.not_(condition), then) if otherwise else self.and_(condition, then)
         return self.add(m.CHOOSE, (condition, then, otherwise))

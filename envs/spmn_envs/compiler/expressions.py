@@ -133,7 +133,9 @@ class Translator:
             return option(int(known))
         picked = option(count - 1)
         for each in range(count - 1):
-            picked = graph.choice(graph.apply("==", index, graph.constant(each)), option(each), picked)
+            picked = graph.choice(
+                graph.apply("==", index, graph.constant(each)), option(each), picked
+            )
         return picked
 
     def _logic(self, operator: str, terms: list[_Term]) -> _Term:
@@ -141,7 +143,9 @@ class Translator:
         if operator == "~":
             chance = terms[0].chance
             if chance:
-                return self._bernoulli(lambda binding, guard: graph.complement(chance(binding, guard)))
+                return self._bernoulli(
+                    lambda binding, guard: graph.complement(chance(binding, guard))
+                )
             return _combine(terms, "bool", graph.negation)
         if operator == "<=>":
             return self._function("==", terms)
@@ -228,7 +232,9 @@ class Translator:
             chain = self._conditional(test, self._term(body, scope), chain)
 
         def bound(build: Builder) -> Builder:
-            return lambda binding, guard: build({**binding, name: subject.build(binding, guard)}, guard)
+            return lambda binding, guard: build(
+                {**binding, name: subject.build(binding, guard)}, guard
+            )
 
         if chain.chance:
             return self._bernoulli(bound(chain.chance))
@@ -249,7 +255,9 @@ class Translator:
         def best(nodes: Iterator[int]) -> int:
             leader, index = next(nodes), Graph.FALSE
             for position, node in enumerate(nodes, start=1):
-                better = graph.apply("<", *((leader, node) if operator == "argmax" else (node, leader)))
+                better = graph.apply(
+                    "<", *((leader, node) if operator == "argmax" else (node, leader))
+                )
                 leader = graph.choice(better, node, leader)
                 index = graph.choice(better, graph.constant(position), index)
             return index
@@ -381,7 +389,9 @@ class Translator:
 
         def build(binding: Binding, guard: int) -> int:
             normalised = not name.startswith("Unnorm")
-            return self._fluents.distributions().discrete(weights(binding, guard), normalised, guard)
+            return self._fluents.distributions().discrete(
+                weights(binding, guard), normalised, guard
+            )
 
         return _Term(build, kind, random=True)
 

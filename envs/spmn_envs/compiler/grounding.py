@@ -83,7 +83,9 @@ class _Grounder:
         endings = [self._formula("a termination", each, "bool") for each in model.terminations]
         invariants = [self._formula("an invariant", each, "bool") for each in model.invariants]
         terminal, broken = graph.any_of(endings), graph.negation(graph.all_of(invariants))
-        if any(graph.reads(node, kind) for node in (terminal, broken) for kind in ("action", "draw")):
+        if any(
+            graph.reads(node, kind) for node in (terminal, broken) for kind in ("action", "draw")
+        ):
             raise UnsupportedError("a termination or invariant reads more than the state")
         if any(graph.reads(node, "draw") for node in constraints):
             raise UnsupportedError("a constraint on actions is random")
@@ -156,7 +158,9 @@ class _Grounder:
     def _define(self, name: str, objects: tuple[int, ...]) -> int:
         model = self.model
         parameters, expression = model.cpfs[name]
-        labels = [model.type_to_objects[t][i] for (_, t), i in zip(parameters, objects, strict=True)]
+        labels = [
+            model.type_to_objects[t][i] for (_, t), i in zip(parameters, objects, strict=True)
+        ]
         place = f"{name}({', '.join(labels)})" if labels else name
         if place in self._places:
             raise InputError(f"it depends on itself through {' and '.join(self._places)}")

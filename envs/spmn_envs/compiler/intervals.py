@@ -43,8 +43,12 @@ def _operate(operation: str, args: list[Interval]) -> Interval:
         case "sum":
             return sum(lows), sum(highs)
         case "if":
-            low = np.minimum(np.where(highs[0], lows[1], math.inf), np.where(lows[0], math.inf, lows[2]))
-            high = np.maximum(np.where(highs[0], highs[1], -math.inf), np.where(lows[0], -math.inf, highs[2]))
+            low = np.minimum(
+                np.where(highs[0], lows[1], math.inf), np.where(lows[0], math.inf, lows[2])
+            )
+            high = np.maximum(
+                np.where(highs[0], highs[1], -math.inf), np.where(lows[0], -math.inf, highs[2])
+            )
             return low, high
         case "<":
             return 1 * (highs[0] < lows[1]), 1 * (lows[0] < highs[1])
@@ -53,6 +57,8 @@ def _operate(operation: str, args: list[Interval]) -> Interval:
             return 1 * surely, 1 * ((lows[0] <= highs[1]) & (lows[1] <= highs[0]))
         case "*":
             with np.errstate(invalid="ignore"):  # Zero times an unbounded value is zero.
-                corners = [np.where((x == 0) | (y == 0), 0, x * y) for x in args[0] for y in args[1]]
+                corners = [
+                    np.where((x == 0) | (y == 0), 0, x * y) for x in args[0] for y in args[1]
+                ]
             return functools.reduce(np.minimum, corners), functools.reduce(np.maximum, corners)
     return _ANYTHING

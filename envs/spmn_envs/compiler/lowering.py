@@ -32,7 +32,9 @@ class Lowering:
     `inputs` gives the values of the graph's state and action nodes. It may also take over draws.
     """
 
-    def __init__(self, graph: Graph, assembler: Assembler, inputs: Mapping[str, Callable[[int], Value]]) -> None:
+    def __init__(
+        self, graph: Graph, assembler: Assembler, inputs: Mapping[str, Callable[[int], Value]]
+    ) -> None:
         self._graph = graph
         self._asm = assembler
         self._inputs = inputs
@@ -63,7 +65,9 @@ class Lowering:
             reals: list[int] = []
             constant = self._collect(node, 1.0, weights, reals)
             if weights or constant or not reals:
-                reals.append(self._asm.add(m.WEIGH, terms=self._counted(weights), constant=constant))
+                reals.append(
+                    self._asm.add(m.WEIGH, terms=self._counted(weights), constant=constant)
+                )
             self._reals[node] = functools.reduce(lambda *pair: self._asm.add(m.ADD, pair), reals)
         return self._reals[node]
 
@@ -113,13 +117,17 @@ class Lowering:
                 return self.boolean(self._draw(args[0], detail))
             case "sample":
                 level = asm.add(m.UNIFORM, (), (0, 0, detail[1]))
-                return asm.add(_SAMPLERS[detail[0]], (*map(self.real, args), level)) if args else level
+                return (
+                    asm.add(_SAMPLERS[detail[0]], (*map(self.real, args), level)) if args else level
+                )
         operands = [cases for arg in args if (cases := self.cases(arg)) is not None]
         result = self._fold(kind, detail, args, operands) if len(operands) == len(args) else None
         if result is not None or kind == "sum":
             return result
         if kind == "if":
-            return asm.add(m.CHOOSE_REAL, (self.bit(args[0]), self.real(args[1]), self.real(args[2])))
+            return asm.add(
+                m.CHOOSE_REAL, (self.bit(args[0]), self.real(args[1]), self.real(args[2]))
+            )
         if detail == "*" and any(self._graph.value(arg) is not None for arg in args):
             return None
         pair = (self.real(args[0]), self.real(args[-1]))
@@ -129,7 +137,9 @@ class Lowering:
             return asm.add(m.MULTIPLY, pair)
         return asm.add(m.CALL, pair, (m.FUNCTIONS.index(detail),))
 
-    def _fold(self, kind: str, function: str, args: Sequence[int], operands: list[Cases]) -> Cases | None:
+    def _fold(
+        self, kind: str, function: str, args: Sequence[int], operands: list[Cases]
+    ) -> Cases | None:
         """Do an operation on cases, unless the result would have too many."""
         if kind == "if":
             result = self._choose(self.bit(args[0]), operands[1], operands[2])

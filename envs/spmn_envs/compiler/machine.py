@@ -233,7 +233,9 @@ def run(
                             digit -= _ONE
                             chance = _ZERO
                             for term in range(a, b):
-                                chance |= bits[terms[term], w] & -((fractions[term] >> digit) & _ONE)
+                                chance |= bits[terms[term], w] & -(
+                                    (fractions[term] >> digit) & _ONE
+                                )
                             differs = undecided & (chance ^ _mix(counter + digit * _GOLDEN))
                             drawn |= differs & chance
                             undecided ^= differs

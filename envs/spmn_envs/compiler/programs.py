@@ -41,7 +41,9 @@ class Programs:
     integer in a row of reals. The integer rows carry actions in and observations out.
     """
 
-    def __init__(self, dynamics: Dynamics, actions: Ints, constraints: Sequence[int], origin: str) -> None:
+    def __init__(
+        self, dynamics: Dynamics, actions: Ints, constraints: Sequence[int], origin: str
+    ) -> None:
         self.dynamics = dynamics
         self.actions = actions
         """The value of each action fluent (row) in each joint action (column)."""
@@ -225,7 +227,9 @@ class Programs:
                 asm.store(m.STORE_PLANE, self._plane[index], lowering.bit(node))
             else:
                 for value in range(len(fluent.labels)):
-                    asm.store(m.STORE_PLANE, self._plane[index] + value, lowering.equals(node, value))
+                    asm.store(
+                        m.STORE_PLANE, self._plane[index] + value, lowering.equals(node, value)
+                    )
 
     @staticmethod
     def _store_rows(lowering: Lowering, nodes: Sequence[int], first_row: int) -> None:

@@ -85,7 +85,9 @@ class Chain:
         """The pairs of the given states, each with its position in `states`."""
         counts = np.diff(self.first_pair)[states]
         position = np.repeat(np.arange(len(states)), counts)
-        return np.arange(len(position)) + (self.first_pair[states + 1] - counts.cumsum())[position], position
+        return np.arange(len(position)) + (self.first_pair[states + 1] - counts.cumsum())[
+            position
+        ], position
 
 
 def explore(problem: Problem, steps: float, budget: Budget, observations: bool = False) -> Chain:
@@ -140,7 +142,9 @@ class _Search:
     def _check_outcomes(self, count: int) -> None:
         self._budget.check("outcomes", count, "outcomes of state-action pairs")
         cells = count * (len(self._fluents) + self._program.shared_draws)
-        self._budget.check("cells", cells, "fluent values over the outcomes of its state-action pairs")
+        self._budget.check(
+            "cells", cells, "fluent values over the outcomes of its state-action pairs"
+        )
 
     def _expand(self, start: int, stop: int) -> None:
         states = self._packing.unpack(self._states.rows[start:stop])
@@ -150,7 +154,9 @@ class _Search:
             self._outcome_count += len(batch.pair)
             self._check_outcomes(self._outcome_count)
             product = self._add_products(batch)
-            self._outcomes.append((self._pair_count + batch.pair, product, batch.probability, batch.reward))
+            self._outcomes.append(
+                (self._pair_count + batch.pair, product, batch.probability, batch.reward)
+            )
         self._pair_count += len(state)
 
     def _available(self, states: Ints) -> Bools:

@@ -38,7 +38,12 @@ class Products:
     """Expectations under many products, by a sparse matrix or by contraction, whichever is less work."""
 
     def __init__(self, bases: Ints, chances: Floats, positions: Ints, states: RowIndex) -> None:
-        self._bases, self._chances, self._positions, self._states = bases, chances, positions, states
+        self._bases, self._chances, self._positions, self._states = (
+            bases,
+            chances,
+            positions,
+            states,
+        )
         self.transitions = float(support_sizes(chances).sum())
         """The number of entries in `matrix`."""
         self.work = self.transitions
@@ -46,7 +51,9 @@ class Products:
         self._contraction: tuple[Ints, Ints, Floats, Ints] | None = None
         changing = np.bitwise_or.reduce(states.rows ^ states.rows[0], axis=0)
         varying = np.flatnonzero(unpack_bits(changing, 64 * len(changing)))
-        if len(varying) <= _MOST_CUBE_BITS and self.transitions > 2 ** len(varying) + 16 * len(bases):
+        if len(varying) <= _MOST_CUBE_BITS and self.transitions > 2 ** len(varying) + 16 * len(
+            bases
+        ):
             self._plan_contraction(varying)
 
     @property

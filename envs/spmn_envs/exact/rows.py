@@ -31,13 +31,17 @@ class Packing:
     def pack(self, states: Ints) -> Ints:
         packed = np.zeros((self.words, len(states)), np.uint64)
         for column, position in zip(states.T, self.positions, strict=True):
-            packed[position // 64] |= column.astype(np.uint32).astype(np.uint64) << np.uint64(position % 64)
+            packed[position // 64] |= column.astype(np.uint32).astype(np.uint64) << np.uint64(
+                position % 64
+            )
         return np.ascontiguousarray(packed.T)
 
     def unpack(self, packed: Ints) -> Ints:
         states = np.empty((len(self._widths), len(packed)), np.uint32)
         for column, position, width in zip(states, self.positions, self._widths, strict=True):
-            column[:] = packed[:, position // 64] >> np.uint64(position % 64) & np.uint64(2**width - 1)
+            column[:] = packed[:, position // 64] >> np.uint64(position % 64) & np.uint64(
+                2**width - 1
+            )
         return states.view(np.int32).T
 
 
@@ -64,7 +68,9 @@ class RowIndex:
             self._rows = np.empty((capacity, rows.shape[1]), np.uint64)
             self._slots = np.full(2 * capacity, -1, np.int32)
             _number(known, self._rows, self._slots, 0, True)
-        numbers, self._count = _number(np.ascontiguousarray(rows), self._rows, self._slots, self._count, True)
+        numbers, self._count = _number(
+            np.ascontiguousarray(rows), self._rows, self._slots, self._count, True
+        )
         return numbers
 
     def find(self, rows: Ints) -> Ints:

@@ -41,13 +41,17 @@ class Solution:
         later = self.values[min(step + 1, len(self.values) - 1)]
         pairs, row = self.chain.pairs_of(self._find(states))
         table = np.full((len(states), self.problem.action_count), -np.inf)
-        table[row, self.chain.pair_action[pairs]] = self.chain.back_up(later, self.problem.discount)[pairs]
+        table[row, self.chain.pair_action[pairs]] = self.chain.back_up(
+            later, self.problem.discount
+        )[pairs]
         return table
 
     def _find(self, states: Ints) -> Ints:
         found = self.chain.find(np.asarray(states))
         if (found < 0).any():
-            raise InputError(f"A state that was asked about cannot be reached in {self.problem.name}.")
+            raise InputError(
+                f"A state that was asked about cannot be reached in {self.problem.name}."
+            )
         return found
 
 
@@ -83,7 +87,16 @@ def solve(problem: Problem, *, infinite: bool = False, budget: Budget = FULL) ->
         if step < kept:
             best = np.flatnonzero(q == values[now, chain.pair_state])
             policy[now, live] = chain.pair_action[best[np.searchsorted(best, starts)]]
-        random[live] = np.add.reduceat(chain.back_up(random, problem.discount), starts) / counts[live]
+        random[live] = (
+            np.add.reduceat(chain.back_up(random, problem.discount), starts) / counts[live]
+        )
     return Solution(
-        float(values[0, 0]), float(random[0]), len(chain), problem.is_pomdp, problem, chain, values, policy
+        float(values[0, 0]),
+        float(random[0]),
+        len(chain),
+        problem.is_pomdp,
+        problem,
+        chain,
+        values,
+        policy,
     )

@@ -29,14 +29,18 @@ class ProblemEnv(gym.Env[Any, Any]):
 
     metadata = RENDER_METADATA
 
-    def __init__(self, problem: Problem, backend: str = "compiled", render_mode: str | None = None) -> None:
+    def __init__(
+        self, problem: Problem, backend: str = "compiled", render_mode: str | None = None
+    ) -> None:
         if backend not in BACKENDS:
             raise unknown_name("backend", backend, BACKENDS)
         self.problem = problem
         self.render_mode = check_render_mode(render_mode)
         self.observation_space = observation_space(problem)
         self.action_space = gym.spaces.Discrete(problem.action_count)
-        self._simulator = Simulator(problem, 1) if backend == "compiled" else ReferenceSimulator(problem)
+        self._simulator = (
+            Simulator(problem, 1) if backend == "compiled" else ReferenceSimulator(problem)
+        )
         self._renderer = Renderer(problem.text, problem.visualizer, problem.horizon)
         self._mask: Ints = np.ones(problem.action_count, np.int8)
         self._has_masks = problem.programs.has_masks
@@ -51,7 +55,9 @@ class ProblemEnv(gym.Env[Any, Any]):
         self._renderer.clear()
         self._over = False
         self._update_mask()
-        return self._simulator.observations()[0].astype(np.int64), {"action_mask": self._mask.copy()}
+        return self._simulator.observations()[0].astype(np.int64), {
+            "action_mask": self._mask.copy()
+        }
 
     def step(self, action: Any) -> tuple[Ints, float, bool, bool, dict[str, Any]]:
         if self._over:

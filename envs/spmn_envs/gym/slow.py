@@ -27,7 +27,9 @@ class SlowEnv(gym.Env[Any, Any]):
         self.render_mode = check_render_mode(render_mode)
         model = reference_model(text)
         model.horizon = horizon or model.horizon
-        self._inner = RDDLEnv(model, None, vectorized=True, backend_kwargs={"objects_as_strings": False})
+        self._inner = RDDLEnv(
+            model, None, vectorized=True, backend_kwargs={"objects_as_strings": False}
+        )
         self._renderer = Renderer(text, visualizer, model.horizon)
         self._observed = dict(self._inner.observation_space.items())
         self.observation_space = gym.spaces.Dict(self._observed)
@@ -52,11 +54,18 @@ class SlowEnv(gym.Env[Any, Any]):
         observation, _ = self._inner.reset(seed=int(self.np_random.integers(2**63)))
         return self._fitted(observation), {"slow_path": True}
 
-    def step(self, action: dict[str, Any]) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+    def step(
+        self, action: dict[str, Any]
+    ) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         sampler = self._inner.sampler
-        shaped = {name: np.reshape(value, np.shape(sampler.noop_actions[name])) for name, value in action.items()}
+        shaped = {
+            name: np.reshape(value, np.shape(sampler.noop_actions[name]))
+            for name, value in action.items()
+        }
         prepared = sampler.prepare_actions_for_sim(shaped)
-        changes = sum(np.count_nonzero(prepared[name] != noop) for name, noop in sampler.noop_actions.items())
+        changes = sum(
+            np.count_nonzero(prepared[name] != noop) for name, noop in sampler.noop_actions.items()
+        )
         allowed = changes <= self._inner.max_allowed_actions
         legal = bool(allowed and sampler.check_action_preconditions(prepared, silent=True))
         observation, reward, terminated, truncated, _ = self._inner.step(shaped if legal else {})

@@ -79,7 +79,12 @@ class ProblemVectorEnv(VectorEnv[Any, Any, Any]):
         self._over = terminated | truncated
         observations, info = self._observe()
         stepped = ~resetting
-        info |= {"action": actions, "_action": stepped, "illegal_action": illegal, "_illegal_action": stepped}
+        info |= {
+            "action": actions,
+            "_action": stepped,
+            "illegal_action": illegal,
+            "_illegal_action": stepped,
+        }
         return observations, rewards, terminated, truncated, info
 
     def _restart(self, which: Bools) -> None:

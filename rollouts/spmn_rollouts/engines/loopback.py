@@ -28,8 +28,10 @@ def scratch_home() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="spmn-ray-", ignore_cleanup_errors=True) as home:
         # With this file present, Ray does not ask metadata services which cloud it is in.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        Path(home, ".ray").mkdir()
-        Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
+        token = Path(home, ".ray", "auth_token")
+        token.parent.mkdir(0o700)
+        token.touch(0o600)
+        token.write_text(secrets.token_hex(32))
         yield Path(home)
 
 

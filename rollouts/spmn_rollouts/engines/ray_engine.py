@@ -84,14 +84,22 @@ class RayEngine:
             home = self._cleanup.enter_context(scratch_home())
             self._cleanup.callback(ray.shutdown)
             with loopback_only(home):
-                ray.init("local", num_cpus=self.workers, object_store_memory=_OBJECT_STORE_BYTES, **NODE_SETTINGS, **quiet)
+                ray.init(
+                    "local",
+                    num_cpus=self.workers,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    **NODE_SETTINGS,
+                    **quiet,
+                )
         else:
             self._cleanup.callback(ray.shutdown)
             forget_token()
             try:
                 ray.init(self._address, **quiet)
             except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-                raise InputError(f"Cannot join the Ray cluster at {self._address}: {error}") from None
+                raise InputError(
+                    f"Cannot join the Ray cluster at {self._address}: {error}"
+                ) from None
 
     def _dispatch(self) -> None:
         """Hand waiting tasks to Ray. A cluster that is not ours gets at most `workers` at once."""
@@ -105,7 +113,9 @@ class RayEngine:
             except Exception as error:
                 future.set_exception(error)
             else:
-                self._running[future].future().add_done_callback(functools.partial(self._finish, future))
+                self._running[future].future().add_done_callback(
+                    functools.partial(self._finish, future)
+                )
 
     @functools.cached_property
     def _remote(self) -> Any:

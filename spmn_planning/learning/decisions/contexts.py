@@ -6,7 +6,12 @@ import numpy as np
 
 from spmn_common.arrays import Floats, Ints
 from spmn_planning.data.table import Table, group_rows
-from spmn_planning.learning.decisions.evidence import FIRST_OUTCOME, Evidence, Strata, weigh_questions
+from spmn_planning.learning.decisions.evidence import (
+    FIRST_OUTCOME,
+    Evidence,
+    Strata,
+    weigh_questions,
+)
 from spmn_planning.learning.decisions.questions import Questions
 from spmn_planning.learning.decisions.values import Estimates, refine
 from spmn_planning.learning.limits import Deadline
@@ -18,7 +23,7 @@ _EVIDENCE_TO_SPLIT = 1.0
 
 # Why a node is split, most urgent first, and the prior chance that such a split changes no value.
 _FOR_POLICY, _REQUIRED, _FOR_LIKELIHOOD, _NO_REASON = range(4)
-_UNCHANGED = np.array([0.3, 0.9, 0.98])
+_UNCHANGED = np.array([0.3, 0.8, 0.9])
 _UNCHANGED_AT_ROOT = 0.5
 
 
@@ -52,9 +57,6 @@ class Tree:
     parent: Ints
     context: Ints
     """Each row's context, as an index into `leaves`."""
-    estimates: Estimates | None
-    is_complete: bool
-    """Whether it stopped for lack of evidence, and not at the limit."""
 
     @property
     def leaves(self) -> Ints:
@@ -62,10 +64,24 @@ class Tree:
 
     @classmethod
     def single(cls, rows: int) -> "Tree":
-        return cls(np.array([LEAF]), np.array([LEAF]), np.array([LEAF]), np.zeros(rows, np.int64), None, True)
+        return cls(np.array([LEAF]), np.array([LEAF]), np.array([LEAF]), np.zeros(rows, np.int64))
 
 
-def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadline) -> Tree:
+@dataclass(frozen=True)
+class Contexts:
+    """A grown tree."""
+
+    tree: Tree
+    estimates: Estimates
+    policy_questions: Ints
+    """The questions asked before any that serves only the likelihood."""
+    is_policy_complete: bool
+    """Whether no split that bears on the policy was held back by the limit."""
+    is_complete: bool
+    """Whether no split at all was."""
+
+
+def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadline) -> Contexts:
     """Split on the present observations while that adds anything, and on every required question."""
     table, questions = stage.table, stage.questions
     asked = np.union1d(questions.on(table.schema.observations(stage.index)), required)
@@ -79,18 +95,33 @@ def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadli
     node_of_kind = np.zeros(len(example), np.int64)
     kinds, position = np.arange(len(example)), np.zeros(len(example), np.int64)
     parent, start = np.array([LEAF]), 0
-    coarse, unchanged, afresh = Estimates.unknown(stage.choices), np.array([_UNCHANGED_AT_ROOT]), np.array([True])
-    spare, is_complete = most_contexts - 1, True
+    coarse, unchanged, afresh = (
+        Estimates.unknown(stage.choices),
+        np.array([_UNCHANGED_AT_ROOT]),
+        np.array([True]),
+    )
+    spare, held_back = most_contexts - 1, set[int]()
+    for_policy, policy_questions = np.array([True]), []
     while len(parent):
         deadline.check()
         width = len(parent)
-        totals = sum_by(position * stage.choices + choice[kinds], moments[kinds, :FIRST_OUTCOME], width * stage.choices)
+        totals = sum_by(
+            position * stage.choices + choice[kinds],
+            moments[kinds, :FIRST_OUTCOME],
+            width * stage.choices,
+        )
         estimates = refine(coarse, totals.reshape(width, stage.choices, -1), unchanged, afresh)
-        evidence = weigh_questions(answers, moments, Strata.of(kinds, position, choice[kinds], width))
+        evidence = weigh_questions(
+            answers, moments, Strata.of(kinds, position, choice[kinds], width)
+        )
         best, reason, limited = _choose(evidence, np.isin(asked, required), spare)
         split = np.flatnonzero(reason != _NO_REASON)
         spare -= np.count_nonzero(reason[split] != _REQUIRED)
-        is_complete &= not limited
+        held_back.update(
+            np.where(for_policy, limited, np.maximum(limited, _FOR_LIKELIHOOD)).tolist()
+        )
+        for_policy = for_policy[split] & (reason[split] != _FOR_LIKELIHOOD)
+        policy_questions.append(asked[best[split[for_policy]]])
 
         question, yes = np.full(width, LEAF), np.full(width, LEAF)
         question[split], yes[split] = asked[best[split]], start + width + 2 * np.arange(len(split))
@@ -100,26 +131,47 @@ def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadli
         node_of_kind[kinds] = yes[position] + 1 - answers[kinds, best[position]]
 
         halves = split.repeat(2)
-        parent, start = start + halves, start + width
+        parent, start, for_policy = start + halves, start + width, for_policy.repeat(2)
         position = node_of_kind[kinds] - start
         # What a coarser context says is confounded by whatever drove the logged choices.
         afresh = evidence.choice[halves, best[halves]] > _EVIDENCE_TO_SPLIT
-        coarse, unchanged = estimates.take(halves), np.where(afresh, _UNCHANGED_AT_ROOT, _UNCHANGED[reason[halves]])
+        coarse, unchanged = (
+            estimates.take(halves),
+            np.where(afresh, _UNCHANGED_AT_ROOT, _UNCHANGED[reason[halves]]),
+        )
 
-    question, yes, parent = (np.concatenate([level[field] for level in levels]) for field in range(3))  # type: ignore[misc]
+    question, yes, parent = (
+        np.concatenate([level[field] for level in levels]) for field in range(3)
+    )  # type: ignore[misc]
     leaves = np.flatnonzero(question == LEAF)
-    estimates = Estimates(*map(np.concatenate, zip(*(level[3] for level in levels), strict=True))).take(leaves)
-    return Tree(question, yes, parent, np.searchsorted(leaves, node_of_kind)[kind], estimates, is_complete)
+    estimates = Estimates(
+        *map(np.concatenate, zip(*(level[3] for level in levels), strict=True))
+    ).take(leaves)
+    return Contexts(
+        Tree(question, yes, parent, np.searchsorted(leaves, node_of_kind)[kind]),
+        estimates,
+        np.unique(np.concatenate(policy_questions)),
+        is_policy_complete=_FOR_POLICY not in held_back,
+        is_complete=held_back == {_NO_REASON},
+    )
 
 
-def _choose(evidence: Evidence, required: np.ndarray, spare: int) -> tuple[Ints, Ints, bool]:
-    """Each node's question and the reason for it, and whether the limit held any split back."""
+def _choose(evidence: Evidence, required: np.ndarray, spare: int) -> tuple[Ints, Ints, Ints]:
+    """Each node's question and the reason for it, and the reason for any split that the limit held back."""
     nodes = np.arange(len(evidence.choice))
     if not len(required):
-        return np.zeros_like(nodes), np.full(len(nodes), _NO_REASON), False
+        return (
+            np.zeros_like(nodes),
+            np.full(len(nodes), _NO_REASON),
+            np.full(len(nodes), _NO_REASON),
+        )
     divides = evidence.choice > -np.inf
     bar = np.log(np.maximum(divides.sum(axis=1, keepdims=True), 1)) + _EVIDENCE_TO_SPLIT
-    policy = np.where(divides, np.maximum(log_bayes_factor(evidence.statistic, evidence.freedom), evidence.choice), -np.inf)
+    policy = np.where(
+        divides,
+        np.maximum(log_bayes_factor(evidence.statistic, evidence.freedom), evidence.choice),
+        -np.inf,
+    )
     scores = np.stack([policy, np.where(required, policy, -np.inf), evidence.outcome])
     gain = scores.max(axis=2)
     worthwhile = gain > np.stack([bar[:, 0], np.full(len(nodes), -np.inf), bar[:, 0]])
@@ -131,5 +183,9 @@ def _choose(evidence: Evidence, required: np.ndarray, spare: int) -> tuple[Ints,
     optional = np.flatnonzero((reason == _FOR_POLICY) | (reason == _FOR_LIKELIHOOD))
     held_back = optional[np.lexsort([-gain[reason[optional], optional], reason[optional]])[spare:]]
     worthwhile[np.ix_([_FOR_POLICY, _FOR_LIKELIHOOD], held_back)] = False
-    reason = reasons()
-    return scores.argmax(axis=2)[reason % _NO_REASON, nodes], reason, len(held_back) > 0
+    wanted, reason = reason, reasons()
+    return (
+        scores.argmax(axis=2)[reason % _NO_REASON, nodes],
+        reason,
+        np.where(wanted == reason, _NO_REASON, wanted),
+    )

@@ -14,9 +14,9 @@ from scipy import special
 from spmn_common.arrays import Floats, Ints
 from spmn_common.kernels import kernel
 
-COUNT, SUM, SQUARES, FIRST_OUTCOME = range(4)
-"""The columns of a row's *moments*: its count, the sums of its value and of the square, and then,
-for each question about the next observations, how often the answer was yes."""
+COUNT, SUM, SQUARES, CUBES, FIRST_OUTCOME = range(5)
+"""The columns of a row's *moments*: its count, the sums of its value's first three powers, and
+then, for each question about the next observations, how often the answer was yes."""
 _NO_VARIANCE = 1e-11
 
 
@@ -52,7 +52,9 @@ class Strata(NamedTuple):
 
 def weigh_questions(answers: np.ndarray, moments: Floats, strata: Strata) -> Evidence:
     rows = int(moments[:, COUNT].sum())
-    return Evidence(*_singles(answers, moments, strata, *_log_gammas(1 << rows.bit_length())))
+    return Evidence(
+        *_singles(answers, moments, strata, _log_factorials(1 << rows.bit_length() + 1))
+    )
 
 
 def weigh_pairs(answers: np.ndarray, moments: Floats, strata: Strata) -> tuple[Floats, Floats]:
@@ -62,45 +64,69 @@ def weigh_pairs(answers: np.ndarray, moments: Floats, strata: Strata) -> tuple[F
 
 
 @functools.lru_cache(maxsize=2)
-def _log_gammas(size: int) -> tuple[Floats, Floats]:
-    counts = np.arange(size)
-    return special.gammaln(counts + 0.5) - special.gammaln(0.5), special.gammaln(counts + 1.0)
+def _log_factorials(size: int) -> Floats:
+    return special.gammaln(np.arange(size) + 1.0)
 
 
 @kernel
-def _capped(statistic: float, part: float, whole: float) -> float:
-    """No split of `part` rows from `whole` is rarer than one in all such splits.
+def _log_ways(whole: float, part: float, factorials: Floats) -> float:
+    return (
+        factorials[np.int64(whole)]
+        - factorials[np.int64(part)]
+        - factorials[np.int64(whole - part)]
+    )
 
-    Without this bound, one extreme row alone on its side would look like overwhelming evidence.
+
+@kernel
+def _chi_squared(excess: float, variance: float, skew: float, part: float, whole: float) -> float:
+    """A squared z-score, discounted so that a few extreme rows do not pass for strong evidence.
+
+    The tail on the skewed side is taken to be a Poisson's. And no way of splitting `part` rows
+    from `whole` is rarer than one in all such ways.
     """
+    statistic, lean = excess**2 / variance, skew * excess / variance**2
     if statistic < 2:
         return statistic
+    if lean > 1e-3:
+        statistic *= 2 * ((1 + lean) * np.log1p(lean) - lean) / lean**2
     splits = math.lgamma(whole + 1) - math.lgamma(part + 1) - math.lgamma(whole - part + 1)
     return min(statistic, 2 * splits + 1)
 
 
 @kernel
-def _variance(count: float, total: float, squares: float) -> float:
-    spread = squares - total * total / count
-    return spread / (count - 1) if count > 1 and spread > _NO_VARIANCE * squares else 0.0
+def _cumulants(moments: Floats) -> tuple[float, float]:
+    """The variance and the third central moment of some rows' values."""
+    count, mean = moments[COUNT], moments[SUM] / moments[COUNT]
+    spread = moments[SQUARES] - count * mean**2
+    if count < 2 or spread <= _NO_VARIANCE * moments[SQUARES]:
+        return 0.0, 0.0
+    return spread / (count - 1), (moments[CUBES] - 3 * mean * spread) / count - mean**3
 
 
 @kernel
-def _split_gain(yes: Floats, whole: Floats, column: int, halves: Floats, wholes: Floats) -> float:
-    """The log Bayes factor for two coins rather than one, under Jeffreys' prior."""
-    n, k = np.int64(whole[COUNT]), np.int64(whole[column])
-    m, j = np.int64(yes[COUNT]), np.int64(yes[column])
-    apart = halves[j] + halves[m - j] - wholes[m] + halves[k - j] + halves[n - m - k + j] - wholes[n - m]
-    return apart - (halves[k] + halves[n - k] - wholes[n])
+def _split_gain(yes: Floats, whole: Floats, column: int, factorials: Floats) -> float:
+    """The log Bayes factor for dependence in a two-by-two table, given its margins."""
+    n, k, m, j = whole[COUNT], whole[column], yes[COUNT], yes[column]
+    chance = (
+        _log_ways(k, j, factorials)
+        + _log_ways(n - k, m - j, factorials)
+        - _log_ways(n, m, factorials)
+    )
+    return -chance - _log_ways(min(m, n - m, k, n - k) + 1, 1.0, factorials)
 
 
 @kernel
 def _singles(
-    answers: np.ndarray, moments: Floats, strata: Strata, halves: Floats, wholes: Floats
+    answers: np.ndarray, moments: Floats, strata: Strata, factorials: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     questions, width = answers.shape[1], moments.shape[1]
     shape = (len(strata.first) - 1, questions)
-    statistic, freedom, choice, outcome = np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    statistic, freedom, choice, outcome = (
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros(shape),
+    )
     share = 1 / (width - FIRST_OUTCOME + 1)
     for context in range(shape[0]):
         # The last row of these holds the totals.
@@ -114,35 +140,43 @@ def _singles(
                         for column in range(width):
                             yes[question, column] += moments[row, column]
             n = whole[COUNT]
-            variance = _variance(n, whole[SUM], whole[SQUARES])
+            variance, skew = _cumulants(whole)
             for question in range(questions + 1):
                 for column in range(width):
                     pooled[question, column] += yes[question, column]
                 m = yes[question, COUNT]
                 if not 0 < m < n:
                     continue
-                choice[context, question] += halves[np.int64(m)] + halves[np.int64(n - m)] - halves[np.int64(n)]
+                choice[context, question] -= _log_ways(n, m, factorials)
                 if variance:
                     excess = yes[question, SUM] - whole[SUM] * m / n
-                    statistic[context, question] += _capped(excess**2 * n / (m * (n - m) * variance), m, n)
+                    balance = m * (n - m) / n
+                    statistic[context, question] += _chi_squared(
+                        excess, balance * variance, balance * (1 - 2 * m / n) * skew, m, n
+                    )
                     freedom[context, question] += 1
                 for column in range(FIRST_OUTCOME, width):
                     if 0 < whole[column] < n:
-                        gains[question, column] += _split_gain(yes[question], whole, column, halves, wholes)
+                        gains[question, column] += _split_gain(
+                            yes[question], whole, column, factorials
+                        )
 
         whole = pooled[questions]
-        n, prior = whole[COUNT], (strata.first[context + 1] - strata.first[context]) / 2
+        n, choices = whole[COUNT], strata.first[context + 1] - strata.first[context]
         for question in range(questions):
             m = pooled[question, COUNT]
             if not 0 < m < n:
                 choice[context, question] = outcome[context, question] = -np.inf
                 continue
-            choice[context, question] += math.lgamma(n + prior) + math.lgamma(prior)
-            choice[context, question] -= math.lgamma(m + prior) + math.lgamma(n - m + prior)
+            # Given the margins, chance alone is set against all tables being equally likely.
+            splits, smaller = _log_ways(n, m, factorials), min(m, n - m)
+            choice[context, question] += splits - min(
+                splits, _log_ways(smaller + choices - 1, smaller, factorials)
+            )
             # A question usually affects few of the next observations, and often whatever is chosen.
             for column in range(FIRST_OUTCOME, width):
                 if 0 < whole[column] < n:
-                    regardless = _split_gain(pooled[question], whole, column, halves, wholes)
+                    regardless = _split_gain(pooled[question], whole, column, factorials)
                     gain = np.logaddexp(gains[question, column], regardless) + np.log(share / 2)
                     outcome[context, question] += np.logaddexp(gain, np.log(1 - share))
     return statistic, freedom, choice, outcome
@@ -155,10 +189,12 @@ def _pairs(answers: np.ndarray, moments: Floats, strata: Strata) -> tuple[Floats
     present = np.empty(questions + 1, np.int64)
     for stratum in range(len(strata.starts) - 1):
         rows = strata.rows[strata.starts[stratum] : strata.starts[stratum + 1]]
-        n = total = squares = 0.0
+        whole = np.zeros(FIRST_OUTCOME)
         for row in rows:
-            n, total, squares = n + moments[row, COUNT], total + moments[row, SUM], squares + moments[row, SQUARES]
-        variance = _variance(n, total, squares)
+            for column in range(FIRST_OUTCOME):
+                whole[column] += moments[row, column]
+        n, total = whole[COUNT], whole[SUM]
+        variance, skew = _cumulants(whole)
         if len(rows) < 4 or not variance:
             continue
         both = np.zeros((questions, questions, 2))
@@ -182,6 +218,9 @@ def _pairs(answers: np.ndarray, moments: Floats, strata: Strata) -> tuple[Floats
                     s10, s01 = both[a, a, SUM] - s11, both[b, b, SUM] - s11
                     contrast = s11 / n11 - s10 / n10 - s01 / n01 + (total - s11 - s10 - s01) / n00
                     spread = variance * (1 / n11 + 1 / n10 + 1 / n01 + 1 / n00)
-                    statistic[a, b] += _capped(contrast**2 / spread, min(n11, n10, n01, n00), n)
+                    lean = skew * (1 / n11**2 - 1 / n10**2 - 1 / n01**2 + 1 / n00**2)
+                    statistic[a, b] += _chi_squared(
+                        contrast, spread, lean, min(n11, n10, n01, n00), n
+                    )
                     freedom[a, b] += 1
     return statistic, freedom

@@ -1,11 +1,23 @@
 """Finding what a tree of present observations misses: the past, and effects that pairs hide."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from spmn_common.arrays import Floats, Ints
 from spmn_planning.data.table import group_rows
-from spmn_planning.learning.decisions.contexts import Stage, Tree, grow_tree
-from spmn_planning.learning.decisions.evidence import COUNT, FIRST_OUTCOME, SQUARES, SUM, Strata, weigh_pairs, weigh_questions
+from spmn_planning.learning.decisions.contexts import LEAF, Contexts, Stage, grow_tree
+from spmn_planning.learning.decisions.evidence import (
+    COUNT,
+    FIRST_OUTCOME,
+    SQUARES,
+    SUM,
+    Evidence,
+    Strata,
+    weigh_pairs,
+    weigh_questions,
+)
 from spmn_planning.learning.limits import Deadline, Limits
 from spmn_planning.learning.statistics import log_bayes_factor, sum_by
 
@@ -15,40 +27,74 @@ an ordinary split, because a remembered variable multiplies the contexts of earl
 _MOST_PAIRED_QUESTIONS = 512
 
 
-def find_contexts(stage: Stage, required: Ints, limits: Limits, deadline: Deadline) -> Tree:
-    """Grow the tree, and grow it again with whatever its leaves turn out to hide."""
+def find_contexts(stage: Stage, required: Ints, limits: Limits, deadline: Deadline) -> Contexts:
+    """Grow the tree, and grow it again with whatever turns out to add to its questions.
+
+    A candidate is judged given the answers to all of the tree's questions, and only once the tree
+    has stopped by itself. Otherwise the past would be taken as a mere stand-in for the present.
+    """
+    search = _Search(stage, limits, deadline)
     while True:
-        tree = grow_tree(stage, required, limits.max_contexts, deadline)
-        # In a tree cut short, the past would be taken merely as a stand-in for the present.
-        found = _Search(stage, limits, deadline).hidden(tree.context, required) if tree.is_complete else []
+        contexts = grow_tree(stage, required, limits.max_contexts, deadline)
+        found = []
+        if contexts.is_policy_complete:
+            found = search.hidden(
+                np.union1d(contexts.policy_questions, required), search.for_policy
+            )
+        if contexts.is_complete and not found:
+            asked = contexts.tree.question[contexts.tree.question != LEAF]
+            found = search.hidden(np.union1d(asked, required), search.for_likelihood)
         if not found:
-            return tree
+            return contexts
         required = np.union1d(required, found)
 
 
 class _Search:
+    """Looks among all questions about the history. They are the first of the stage's questions."""
+
     def __init__(self, stage: Stage, limits: Limits, deadline: Deadline) -> None:
         self._stage, self._deadline = stage, deadline
         self._most_variables = limits.max_tested_variables
         self._choice = stage.table.codes[stage.decision]
         self._rows = np.arange(len(self._choice))
-        self._asked = stage.questions.on(range(stage.decision))
-        self._answers = stage.questions.answers(stage.table, self._asked)
-        self._values = np.ascontiguousarray(stage.moments[:, :FIRST_OUTCOME])
+        self._variable = stage.questions.variable[stage.questions.on(range(stage.decision))]
+        self._is_present = self._variable >= stage.table.schema.observations(stage.index).start
 
-    def hidden(self, context: Ints, required: Ints) -> list[int]:
-        """Questions that add something within the contexts, each given those found before it."""
+    @functools.cached_property
+    def _answers(self) -> np.ndarray:
+        return self._stage.questions.answers(self._stage.table, np.arange(len(self._variable)))
+
+    @functools.cached_property
+    def _values(self) -> Floats:
+        return np.ascontiguousarray(self._stage.moments[:, :FIRST_OUTCOME])
+
+    def hidden(self, known: Ints, find: Callable[[Ints], list[int]]) -> list[int]:
+        """Questions that add to the known ones, each given those found before it."""
         found: list[int] = []
-        while len(self._asked):
+        context = self._groups(*self._answers.T[known])
+        while len(known) + len(found) < len(self._variable):
             self._deadline.check()
-            strata = self._strata(context, self._choice)
-            more = self._single(strata) or (not found and (self._pair(strata) or self._with_decisions(context)))
-            new = [each for each in more or [] if self._asked[each] not in required and each not in found]
+            new = [each for each in find(context) if each not in known and each not in found]
             if not new:
                 break
             found += new
             context = self._groups(context, *self._answers.T[new])
-        return self._asked[found].tolist()
+        return found
+
+    def for_policy(self, context: Ints) -> list[int]:
+        strata = self._strata(context, self._choice)
+        evidence = self._weigh(self._values, strata)
+        single = self._best(np.maximum(_on_value(evidence), _anywhere(evidence.choice)))
+        if single or not evidence.freedom.any():
+            return single
+        return self._pair(strata) or self._with_decisions(context)
+
+    def for_likelihood(self, context: Ints) -> list[int]:
+        strata = self._strata(context, self._choice)
+        return self._best(_anywhere(self._weigh(self._stage.moments, strata).outcome))
+
+    def _weigh(self, moments: Floats, strata: Strata) -> Evidence:
+        return weigh_questions(self._answers, moments, strata)
 
     def _groups(self, *columns: Ints) -> Ints:
         return group_rows(columns, len(self._rows))[0]
@@ -56,30 +102,24 @@ class _Search:
     def _strata(self, context: Ints, stratum: Ints) -> Strata:
         return Strata.of(self._rows, context, stratum, int(context.max()) + 1)
 
-    def _single(self, strata: Strata, values_only: bool = False) -> list[int]:
-        evidence = weigh_questions(self._answers, self._values if values_only else self._stage.moments, strata)
-        value = log_bayes_factor(evidence.statistic.sum(axis=0), evidence.freedom.sum(axis=0))
-        local = [log_bayes_factor(evidence.statistic, evidence.freedom)]
-        if not values_only:
-            local += [evidence.choice, evidence.outcome]
-        # The effect may be in every context, or in a share of them, or in just one.
-        scores = [value]
-        for each in (np.where(evidence.choice > -np.inf, each, 0) for each in local):
-            for share in (0.5, 0.5 / len(each)):
-                scores.append(np.logaddexp(each + np.log(share), np.log1p(-share)).sum(axis=0))
-        score = np.max(scores, axis=0)
-        # Of equally good questions, the latest is the cheapest to remember.
-        best = len(score) - 1 - int(score[::-1].argmax())
-        return [best] if score[best] > np.log(len(score)) + _EVIDENCE_TO_REQUIRE else []
+    def _best(self, score: Floats) -> list[int]:
+        """The strongest question that passes. The present goes first: it needs no remembering."""
+        passing = np.flatnonzero(score > np.log(len(score)) + _EVIDENCE_TO_REQUIRE)
+        return passing[
+            np.lexsort([passing, score[passing], self._is_present[passing]])[-1:]
+        ].tolist()
 
     def _pair(self, strata: Strata) -> list[int]:
-        variables = self._stage.questions.variable[self._asked]
-        latest = np.unique(variables)[-self._most_variables :]
-        paired = np.flatnonzero(variables >= latest[0])[-_MOST_PAIRED_QUESTIONS:]
+        earliest = np.unique(self._variable)[-self._most_variables :][0]
+        paired = np.flatnonzero(self._variable >= earliest)[-_MOST_PAIRED_QUESTIONS:]
         answers = np.ascontiguousarray(self._answers[:, paired[0] :])
         score = log_bayes_factor(*weigh_pairs(answers, self._values, strata))
         best = np.unravel_index(score.argmax(), score.shape)
-        return paired[list(best)].tolist() if score[best] > np.log(score.size) + _EVIDENCE_TO_REQUIRE else []
+        return (
+            paired[list(best)].tolist()
+            if score[best] > np.log(score.size) + _EVIDENCE_TO_REQUIRE
+            else []
+        )
 
     def _with_decisions(self, context: Ints) -> list[int]:
         """Effects that show only given the earlier decisions: of no, one or two more questions."""
@@ -97,7 +137,8 @@ class _Search:
         score = evidence(earlier, extra)
         if score <= _EVIDENCE_TO_REQUIRE:
             strata = self._strata(context, self._groups(self._choice, *stage.table.codes[earlier]))
-            extra = self._single(strata, values_only=True) or self._pair(strata)
+            evidence_of_one = self._weigh(self._values, strata)
+            extra = self._best(_on_value(evidence_of_one)) or self._pair(strata)
             if not extra:
                 return []
             score = evidence(earlier, extra)
@@ -106,7 +147,24 @@ class _Search:
             without = evidence(fewer, extra)
             if without >= score:
                 earlier, score = fewer, without
-        return extra + np.flatnonzero(np.isin(stage.questions.variable[self._asked], earlier)).tolist()
+        return extra + np.flatnonzero(np.isin(self._variable, earlier)).tolist()
+
+
+def _anywhere(evidence: Floats) -> Floats:
+    """Combine each context's log Bayes factors, for an effect in half of them or in just one."""
+    each = np.where(evidence > -np.inf, evidence, 0)
+    shares = (0.5, 0.5 / len(each))
+    return np.max(
+        [np.logaddexp(each + np.log(s), np.log1p(-s)).sum(axis=0) for s in shares], axis=0
+    )
+
+
+def _on_value(evidence: Evidence) -> Floats:
+    everywhere = log_bayes_factor(evidence.statistic.sum(axis=0), evidence.freedom.sum(axis=0))
+    tested = evidence.freedom > 0
+    local = np.zeros(tested.shape)
+    local[tested] = log_bayes_factor(evidence.statistic[tested], evidence.freedom[tested])
+    return np.maximum(everywhere, _anywhere(local))
 
 
 def _evidence_for_refining(coarse: Ints, fine: Ints, moments: Floats) -> float:

@@ -22,7 +22,9 @@ class Questions:
     @classmethod
     def about(cls, table: Table) -> "Questions":
         found: list[tuple[int, int, int]] = []
-        for index, (variable, codes) in enumerate(zip(table.schema.variables, table.codes, strict=True)):
+        for index, (variable, codes) in enumerate(
+            zip(table.schema.variables, table.codes, strict=True)
+        ):
             rows = np.bincount(codes)
             present = np.flatnonzero(rows).tolist()
             if len(present) == 2:
@@ -42,5 +44,7 @@ class Questions:
         answers = np.empty((len(asked), len(table.counts[rows])), bool)
         for column, question in zip(answers, asked, strict=True):
             codes = table.codes[self.variable[question], rows]
-            np.logical_and(codes >= int(self.low[question]), codes <= int(self.high[question]), out=column)
+            np.logical_and(
+                codes >= int(self.low[question]), codes <= int(self.high[question]), out=column
+            )
         return np.ascontiguousarray(answers.T).view(np.uint8)

@@ -28,7 +28,8 @@ _EVIDENCE_FOR_OWN_LEAVES = 2.0
 class _Tier:
     """One entry for each group of rows and each tree node that its rows reach."""
 
-    keys: pd.Index
+    keys: Ints
+    """Sorted: group * size + node."""
     counts: Floats
     nodes: Ints
     chances: Floats
@@ -42,13 +43,15 @@ class _Tier:
     size: int
 
     def find(self, group: Ints, node: Ints) -> Ints:
-        return self.keys.get_indexer(group * self.size + node)
+        wanted = group * self.size + node
+        entry = np.minimum(self.keys.searchsorted(wanted), len(self.keys) - 1)
+        return np.where(self.keys[entry] == wanted, entry, -1)
 
     def nearest(self, group: Ints, node: Ints) -> tuple[Ints, Floats]:
         """The circuit node for each entry, borrowed if need be, and the group's own rows there."""
         entry = self.find(group, node)
         nodes, absent = self.nodes[entry], entry < 0
-        if self.coarser is not None:
+        if self.coarser is not None and absent.any():
             nodes[absent] = self.coarser.nearest(self.owner[group[absent]], node[absent])[0]
         return nodes, np.where(absent, 0, self.counts[entry])
 
@@ -57,10 +60,21 @@ class Transitions:
     """Builds the nodes over one stage's observations, down to its max nodes if it has any."""
 
     def __init__(
-        self, grower: DensityGrower, table: Table, questions: Questions, stage: int, tree: Tree, max_nodes: Ints | None
+        self,
+        grower: DensityGrower,
+        table: Table,
+        questions: Questions,
+        stage: int,
+        tree: Tree,
+        max_nodes: Ints | None,
     ) -> None:
         self._grower, self._builder = grower, grower.builder
-        self._table, self._questions, self._tree, self._max_nodes = table, questions, tree, max_nodes
+        self._table, self._questions, self._tree, self._max_nodes = (
+            table,
+            questions,
+            tree,
+            max_nodes,
+        )
         self._observations = table.schema.observations(stage)
         # Utilities that follow the last decision are modelled with the observations there.
         self._utilities = table.schema.utilities_at(stage) if max_nodes is None else []
@@ -81,7 +95,10 @@ class Transitions:
 
     def _block(self, groupings: tuple[Ints, ...]) -> tuple[Block, Ints]:
         table = self._table
-        columns = [*table.codes[self._observations], *map(_ranges, table.utilities[self._utilities])]
+        columns = [
+            *table.codes[self._observations],
+            *map(_ranges, table.utilities[self._utilities]),
+        ]
         sizes = [*table.schema.sizes[self._observations], *[_UTILITY_RANGES] * len(self._utilities)]
         kind, example = group_rows([*groupings, self._tree.context, *columns], len(table.counts))
         first_slot = offsets(sizes)
@@ -102,18 +119,37 @@ class Transitions:
         owner, sizes = context[example], counts[:, : block.first_slot[1]].sum(axis=1, keepdims=True)
         totals, size = sum_by(owner, counts, contexts), sum_by(owner, sizes, contexts)
         excess = size * sum_by(owner, counts**2 / sizes, contexts) / np.maximum(totals, 1) - totals
-        statistic, values = (np.add.reduceat(each, block.first_slot[:-1], axis=1) for each in (excess, 1 * (totals > 0)))
+        statistic, values = (
+            np.add.reduceat(each, block.first_slot[:-1], axis=1)
+            for each in (excess, 1 * (totals > 0))
+        )
         freedom = (values - 1) * (np.bincount(owner)[:, None] - 1)
         return (log_bayes_factor(statistic, freedom) > _EVIDENCE_FOR_OWN_LEAVES).any(axis=1)
 
     def _tier(
-        self, block: Block, context: Ints, group: Ints, coarser: _Tier | None, owner: Ints, has_own: Bools | None
+        self,
+        block: Block,
+        context: Ints,
+        group: Ints,
+        coarser: _Tier | None,
+        owner: Ints,
+        has_own: Bools | None,
     ) -> _Tier:
         tree, size = self._tree, len(self._tree.question)
         keys, counts = _visits(tree, group * size + tree.leaves[context], block.counts)
         nothing = np.zeros(len(keys), np.int64)
-        tier = _Tier(keys, counts, self._builder.reserve(len(keys)), nothing * 0.0, np.empty(0), nothing, coarser, owner, size)
-        entry_group, entry_node = np.divmod(keys.to_numpy(), size)
+        tier = _Tier(
+            keys,
+            counts,
+            self._builder.reserve(len(keys)),
+            nothing * 0.0,
+            np.empty(0),
+            nothing,
+            coarser,
+            owner,
+            size,
+        )
+        entry_group, entry_node = np.divmod(keys, size)
         above = coarser.find(owner[entry_group], entry_node) if coarser else nothing
 
         at_leaf = tree.question[entry_node] == LEAF
@@ -125,7 +161,11 @@ class Transitions:
         entry_of_row = tier.find(group, tree.leaves[context])
         rows = np.flatnonzero(own[entry_of_row])
         tasks = block.tasks(rows, tier.emission[entry_of_row[rows]], np.count_nonzero(own))
-        priors = coarser.marginals[coarser.emission[above[own]]] if coarser else self._uniform(block)[entry_node[own]]
+        priors = (
+            coarser.marginals[coarser.emission[above[own]]]
+            if coarser
+            else self._uniform(block)[entry_node[own]]
+        )
         emissions, tier.marginals = self._grower.grow(block, tasks, priors)
         children = [emissions]
         if self._max_nodes is not None:
@@ -137,13 +177,19 @@ class Transitions:
         self._gates(tier, inner, entry_group[inner], entry_node[inner], prior)
         return tier
 
-    def _gates(self, tier: _Tier, entries: Ints, group: Ints, node: Ints, prior: Floats | float) -> None:
+    def _gates(
+        self, tier: _Tier, entries: Ints, group: Ints, node: Ints, prior: Floats | float
+    ) -> None:
         questions, question = self._questions, self._tree.question[node]
-        (yes, yes_rows), (no, no_rows) = (tier.nearest(group, self._tree.yes[node] + side) for side in (0, 1))
+        (yes, yes_rows), (no, no_rows) = (
+            tier.nearest(group, self._tree.yes[node] + side) for side in (0, 1)
+        )
         tier.chances[entries] = smooth(yes_rows, yes_rows + no_rows, prior)
         # A branch already knows the answer to a question about the past.
         past = questions.variable[question] < self._observations.start
-        self._builder.define(tier.nodes[entries[past]], SUM, 1, child=np.where(yes_rows >= no_rows, yes, no)[past])
+        self._builder.define(
+            tier.nodes[entries[past]], SUM, 1, child=np.where(yes_rows >= no_rows, yes, no)[past]
+        )
         now, asked = ~past, question[~past]
         chance = tier.chances[entries[now]]
         no_chance = smooth(no_rows, yes_rows + no_rows, 1 - prior)[now]
@@ -177,17 +223,17 @@ class Transitions:
         return allowed / sum_by(column, allowed.T, len(sizes)).T[:, column]
 
 
-def _visits(tree: Tree, keys: Ints, counts: Floats) -> tuple[pd.Index, Floats]:
+def _visits(tree: Tree, keys: Ints, counts: Floats) -> tuple[Ints, Floats]:
     """Add each group's counts at the leaves up the tree. A key is group * nodes + node."""
     levels = []
     while len(keys):
-        entry, keys = pd.factorize(keys)
+        keys, entry = np.unique(keys, return_inverse=True)
         counts = np.bincount(entry, counts)
         levels.append((keys, counts))
         node = keys % len(tree.parent)
         keys, counts = (keys - node + tree.parent[node])[node > 0], counts[node > 0]
-    entry, keys = pd.factorize(np.concatenate([level[0] for level in levels]))
-    return pd.Index(keys), np.bincount(entry, np.concatenate([level[1] for level in levels]))
+    keys, entry = np.unique(np.concatenate([level[0] for level in levels]), return_inverse=True)
+    return keys, np.bincount(entry, np.concatenate([level[1] for level in levels]))
 
 
 def _ranges(utility: Floats) -> Ints:

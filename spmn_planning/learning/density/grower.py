@@ -63,7 +63,9 @@ class DensityGrower:
                 root_marginals = marginals
             subsets = np.broadcast_to(np.arange(tasks.scope.shape[1]), tasks.scope.shape)
             if depth < self.limits.max_depth:
-                subsets = self.split_columns(tasks._replace(scope=tasks.scope & ~finished[:, None]), self.limits)
+                subsets = self.split_columns(
+                    tasks._replace(scope=tasks.scope & ~finished[:, None]), self.limits
+                )
 
             # Each task is a product, with a leaf for each lone variable and a sum for each subset.
             task, variable = np.nonzero(tasks.scope)
@@ -71,17 +73,31 @@ class DensityGrower:
             np.add.at(sizes.ravel(), task * sizes.shape[1] + subsets[task, variable], 1)
             children = np.zeros(sizes.shape, np.int64)
             children[sizes > 0] = self.builder.reserve(np.count_nonzero(sizes))
-            self.builder.define(nodes, PRODUCT, np.count_nonzero(sizes, axis=1), child=children[sizes > 0])
-            self._leaves(block, tasks, np.where(sizes == 1, children, -1), counts, marginals, totals)
+            self.builder.define(
+                nodes, PRODUCT, np.count_nonzero(sizes, axis=1), child=children[sizes > 0]
+            )
+            self._leaves(
+                block, tasks, np.where(sizes == 1, children, -1), counts, marginals, totals
+            )
 
             parent, leader = np.nonzero(sizes > 1)
             scope = tasks.scope[parent] & (subsets[parent] == leader[:, None])
-            nodes, tasks, source, finished = self._mixtures(children[parent, leader], _select(tasks, parent, scope))
+            nodes, tasks, source, finished = self._mixtures(
+                children[parent, leader], _select(tasks, parent, scope)
+            )
             priors = marginals[parent[source]]
             depth += 1
         return roots, root_marginals
 
-    def _leaves(self, block: Block, tasks: Tasks, nodes: Ints, counts: Floats, marginals: Floats, totals: Floats) -> None:
+    def _leaves(
+        self,
+        block: Block,
+        tasks: Tasks,
+        nodes: Ints,
+        counts: Floats,
+        marginals: Floats,
+        totals: Floats,
+    ) -> None:
         """Define `nodes[task, variable]`, where it is not negative."""
         observed = len(block.observations)
         lone, sizes = nodes[:, :observed] >= 0, np.diff(block.first_slot)[:observed]
@@ -95,9 +111,13 @@ class DensityGrower:
             weight=marginals[:, : slots.shape[1]][slots],
             support=counts[:, : slots.shape[1]][slots] > 0,
         )
-        for utility, sums, column in zip(block.utilities, block.utility_sums, nodes.T[observed:], strict=True):
+        for utility, sums, column in zip(
+            block.utilities, block.utility_sums, nodes.T[observed:], strict=True
+        ):
             means = np.add.reduceat(sums[tasks.rows], tasks.starts[:-1]) / totals
-            self.builder.define(column[column >= 0], UTILITY, 1, variable=utility, weight=means[column >= 0])
+            self.builder.define(
+                column[column >= 0], UTILITY, 1, variable=utility, weight=means[column >= 0]
+            )
 
     def _mixtures(self, nodes: Ints, tasks: Tasks) -> tuple[Ints, Tasks, Ints, np.ndarray]:
         """Define each node as a sum over clusters of its task's rows.
@@ -113,9 +133,16 @@ class DensityGrower:
         source = np.arange(len(nodes)).repeat(degree)
         mass = np.bincount(cluster, tasks.counts[tasks.rows])
         children = self.builder.reserve(len(source))
-        self.builder.define(nodes, SUM, degree, child=children, weight=mass / np.bincount(source, mass)[source])
+        self.builder.define(
+            nodes, SUM, degree, child=children, weight=mass / np.bincount(source, mass)[source]
+        )
         rows, starts = tasks.rows[np.argsort(cluster, kind="stable")], offsets(np.bincount(cluster))
-        return children, tasks._replace(rows=rows, starts=starts, scope=tasks.scope[source]), source, degree[source] == 1
+        return (
+            children,
+            tasks._replace(rows=rows, starts=starts, scope=tasks.scope[source]),
+            source,
+            degree[source] == 1,
+        )
 
 
 def _select(tasks: Tasks, chosen: Ints, scope: np.ndarray) -> Tasks:

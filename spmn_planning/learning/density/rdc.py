@@ -18,7 +18,9 @@ _POWER_ITERATIONS = 12
 
 def split_by_rdc(tasks: Tasks, limits: Limits) -> Ints:
     """Test the first η variables that vary, and deal the others evenly among the subsets found."""
-    return _subsets(tasks, histograms(tasks), limits.max_tested_variables, limits.dependence_threshold)
+    return _subsets(
+        tasks, histograms(tasks), limits.max_tested_variables, limits.dependence_threshold
+    )
 
 
 @kernel
@@ -70,8 +72,12 @@ def _subsets(tasks: Tasks, margins: Floats, most_tested: int, threshold: float) 
                 one, other = subsets[task, varying[a]], subsets[task, varying[b]]
                 if one == other:
                     continue
-                rdc = _coefficient(joint, margin, begins[a], begins[a + 1], begins[b], begins[b + 1], total)
-                chance = np.sqrt(begins[a + 1] - begins[a] - 1) + np.sqrt(begins[b + 1] - begins[b] - 1)
+                rdc = _coefficient(
+                    joint, margin, begins[a], begins[a + 1], begins[b], begins[b + 1], total
+                )
+                chance = np.sqrt(begins[a + 1] - begins[a] - 1) + np.sqrt(
+                    begins[b + 1] - begins[b] - 1
+                )
                 if rdc > threshold and rdc * np.sqrt(total) > chance + _MARGIN:
                     for index in range(tested):
                         if subsets[task, varying[index]] == max(one, other):
@@ -90,7 +96,9 @@ def _subsets(tasks: Tasks, margins: Floats, most_tested: int, threshold: float) 
 
 
 @kernel
-def _coefficient(joint: Floats, margin: Floats, a0: int, a1: int, b0: int, b1: int, total: float) -> float:
+def _coefficient(
+    joint: Floats, margin: Floats, a0: int, a1: int, b0: int, b1: int, total: float
+) -> float:
     """The largest singular value of the table's standardised residuals."""
     if a1 - a0 == 2 and b1 - b0 == 2:
         excess = joint[a0 + 1, b0 + 1] * total - margin[a0 + 1] * margin[b0 + 1]

@@ -1,0 +1,3 @@
+from spmn_planning.cli import main
+
+main()

@@ -1,0 +1,44 @@
+"""The `spmn` command. Arguments in, tables out. Each command imports only what it needs."""
+
+import logging
+import sys
+
+import typer
+
+from spmn_common.errors import InputError
+from spmn_planning.cli import experiments, models, problems
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Learn decision policies from data with sum-product-max networks.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for _command in (
+    experiments.run,
+    problems.solve,
+    problems.collect,
+    models.learn,
+    experiments.evaluate,
+    models.decide,
+    models.score,
+    problems.problems,
+    problems.check,
+):
+    app.command()(_command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logger, handler = logging.getLogger("spmn"), logging.StreamHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        app(arguments, prog_name="spmn")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    finally:
+        logger.removeHandler(handler)

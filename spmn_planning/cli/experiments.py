@@ -1,0 +1,112 @@
+"""Commands that roll policies out."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import spmn_planning as sp
+from spmn_common.errors import unknown_name
+from spmn_common.files import check_destination
+from spmn_planning.cli import options as o
+from spmn_planning.cli.output import print_figures, print_json, print_table
+
+INTERRUPTED = 130
+
+
+def run(
+    config: Annotated[
+        str, Argument(help="A TOML file, or a shipped config: paper, quick.", show_default=False)
+    ],
+    out: Annotated[
+        Path | None, Option(help="The run folder.  [default: a new one under runs/]")
+    ] = None,
+    seed: Annotated[int | None, Option(help="In place of the config's.")] = None,
+    exact: o.Exact = True,
+    engine: Annotated[str, Option(help="ray or local.")] = "ray",
+    address: o.Address = None,
+    workers: o.Workers = None,
+    as_json: o.Json = False,
+) -> None:
+    """Run a whole experiment, and write its models, profile and report."""
+    results = sp.run(
+        config, out, seed=seed, exact=exact, engine=engine, address=address, workers=workers
+    )
+    if as_json:
+        print_json(results.to_json())
+    else:
+        print()
+        print_table(results.summary())
+    print(f"\nReport: {results.folder / 'report.html'}", file=sys.stderr)
+    raise Exit(INTERRUPTED if results.interrupted else 0)
+
+
+def evaluate(
+    policy: Annotated[str, Argument(help="A model file, random or optimal.", show_default=False)],
+    problem: o.ProblemName,
+    instance: o.Instance = None,
+    horizon: o.Horizon = None,
+    noop: o.Noop = None,
+    batches: Annotated[int, Option(help="How many batches of rollouts.")] = 25,
+    runs: Annotated[int, Option(help="Rollouts in each batch.")] = 20_000,
+    against: Annotated[
+        str | None, Option(help="A second policy, to compare on common random numbers.")
+    ] = None,
+    gif: Annotated[Path | None, Option(help="Save the first episode as a GIF.")] = None,
+    seed: o.Seed = 0,
+    exact: o.Exact = True,
+    engine: o.LocalEngine = None,
+    address: o.Address = None,
+    workers: o.Workers = None,
+    as_json: o.Json = False,
+) -> None:
+    """Estimate a policy's value from rollouts, beside its true value."""
+    from spmn_planning.planning.evaluating import as_policy
+
+    if gif:
+        check_destination(gif)
+    loaded = sp.problem(problem, instance, horizon=horizon, noop=noop)
+    first = as_policy(_policy(policy), loaded)
+    settings: dict[str, Any] = {"batches": batches, "runs": runs, "seed": seed, "exact": exact}
+    settings |= {
+        "engine": o.engine_for(engine, address, workers),
+        "address": address,
+        "workers": workers,
+    }
+    if against is None:
+        figures = _figures(sp.evaluate(first, loaded, **settings))
+        if policy == "optimal" and loaded.is_pomdp:
+            figures["optimal_is_upper_bound"] = True
+        print_figures(figures, as_json)
+    else:
+        found = sp.compare(first, _policy(against), loaded, **settings)
+        others = {
+            "against": _figures(found.second),
+            "difference": _figures(found.difference) | {"fallback_rate": None},
+        }
+        if as_json:
+            print_json(_figures(found.first) | others)
+        else:
+            rows = zip(
+                (policy, against, "difference"),
+                (_figures(found.first), *others.values()),
+                strict=True,
+            )
+            print_table([{"policy": name} | figures for name, figures in rows])
+    if gif:
+        sp.save_gif(first, loaded, gif, seed)
+
+
+def _policy(name: str) -> "sp.Network | str":
+    from spmn_planning.planning.evaluating import NAMED_POLICIES
+
+    if name in NAMED_POLICIES:
+        return name
+    if not (Path(name).exists() or Path(name).suffix):
+        raise unknown_name("policy", name, [*NAMED_POLICIES, "a model file"])
+    return sp.load(name)
+
+
+def _figures(found: "sp.Evaluation") -> dict[str, Any]:
+    return {name: getattr(found, name) for name in ("mean", "stderr", "exact", "fallback_rate")}

@@ -1,0 +1,99 @@
+"""Commands about problems."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+import spmn_planning as sp
+from spmn_common.files import check_destination
+from spmn_planning.cli import options as o
+from spmn_planning.cli.output import print_figures, print_json, print_table
+
+
+def solve(
+    problem: o.ProblemName,
+    instance: o.Instance = None,
+    horizon: o.Horizon = None,
+    noop: o.Noop = None,
+    discount: Annotated[float | None, Option(help="In place of the instance's.")] = None,
+    infinite: Annotated[
+        bool, Option("--infinite", help="Solve for unending, discounted time.")
+    ] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Find the exact optimal and random values by value iteration."""
+    solution = sp.solve(
+        sp.problem(problem, instance, horizon=horizon, discount=discount, noop=noop),
+        infinite=infinite,
+    )
+    figures = {"optimal": solution.value, "random": solution.random, "states": solution.states}
+    if as_json or solution.is_upper_bound:
+        figures["optimal_is_upper_bound"] = solution.is_upper_bound
+    print_figures(figures, as_json)
+
+
+def collect(
+    problem: o.ProblemName,
+    episodes: Annotated[int, Option(help="How many episodes.")],
+    out: Annotated[Path, Option(help="The Parquet file to write.")],
+    instance: o.Instance = None,
+    horizon: o.Horizon = None,
+    noop: o.Noop = None,
+    seed: o.Seed = 0,
+    engine: o.LocalEngine = None,
+    address: o.Address = None,
+    workers: o.Workers = None,
+    as_json: o.Json = False,
+) -> None:
+    """Record the episodes of a uniformly random agent."""
+    check_destination(out)
+    loaded = sp.problem(problem, instance, horizon=horizon, noop=noop)
+    with sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running:
+        trajectories = sp.collect(loaded, episodes, seed, engine=running)
+    trajectories.save(out)
+    print_figures(
+        {"episodes": len(trajectories), "mean_return": float(trajectories.returns.mean())}, as_json
+    )
+
+
+def problems(as_json: o.Json = False) -> None:
+    """List the built-in problems and those of rddlrepository."""
+    from spmn_envs.listing import list_problems
+
+    rows = [entry._asdict() for entry in list_problems()]
+    if as_json:
+        print_json({"problems": rows})
+    else:
+        brief = [
+            row
+            | {"instances": "-".join(dict.fromkeys(row["instances"][:1] + row["instances"][-1:]))}
+            for row in rows
+        ]
+        print_table(
+            [
+                {name: value for name, value in row.items() if name != "description"}
+                for row in brief
+            ],
+            "left",
+        )
+
+
+def check(
+    problem: o.ProblemName,
+    instance: o.Instance = None,
+    steps: Annotated[int, Option(min=1, help="How many steps to compare.")] = 500,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Compare the compiled simulator with pyRDDLGym's. Exits with 1 if they differ."""
+    from spmn_envs.conformance import check_conformance
+
+    found = check_conformance(sp.problem(problem, instance), steps, seed)
+    print_figures(
+        vars(found)
+        if as_json
+        else vars(found) | {"disagreements": " ".join(found.disagreements) or "none"},
+        as_json,
+    )
+    raise Exit(int(bool(found.disagreements)))

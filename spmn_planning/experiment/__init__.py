@@ -1,0 +1,1 @@
+"""Whole experiments: configs, the run loop, the run folder and the report."""

@@ -1,0 +1,133 @@
+"""What an experiment is, as a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from spmn_common.errors import InputError, unknown_name
+from spmn_common.files import PathLike
+from spmn_rollouts.evaluation import DEFAULT_BATCHES, DEFAULT_RUNS
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the configs inside the package, and a checkout holds them beside it.
+_SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown_name("key", key, cls.model_fields)
+        return given
+
+
+class ProblemConfig(_Section):
+    """The arguments of `problem`."""
+
+    name: str
+    instance: int | str | None = None
+    horizon: PositiveInt | None = None
+    noop: bool | None = None
+    label: str | None = None
+    """Its name in the results. By default, `name` with any instance and horizon."""
+
+    @property
+    def title(self) -> str:
+        instance = "" if self.instance is None else f"-{Path(str(self.instance)).stem}"
+        return self.label or Path(self.name).stem + instance + (
+            f"-h{self.horizon}" if self.horizon else ""
+        )
+
+
+class LearningConfig(_Section):
+    folds: int = Field(3, ge=2)
+    baseline: bool = True
+    time_limit: PositiveFloat | None = None
+    max_iterations: PositiveInt | None = None
+    schedule_steps: PositiveInt | None = None
+    tolerance: PositiveFloat | None = None
+
+    def learner_settings(self) -> dict[str, Any]:
+        """The arguments of `AnytimeSPMN` that are set."""
+        return self.model_dump(exclude={"folds", "baseline"}, exclude_none=True)
+
+
+class EvaluationConfig(_Section):
+    batches: PositiveInt = DEFAULT_BATCHES
+    runs: PositiveInt = DEFAULT_RUNS
+    exact: bool = True
+
+
+class Config(_Section):
+    problems: list[ProblemConfig] = Field(min_length=1)
+    episodes: PositiveInt = 500_000
+    seed: NonNegativeInt = 0
+    learning: LearningConfig = LearningConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+
+    @field_validator("problems", mode="before")
+    @classmethod
+    def _names_alone(cls, given: Any) -> Any:
+        if not isinstance(given, list):
+            return given
+        return [{"name": each} if isinstance(each, str) else each for each in given]
+
+    @model_validator(mode="after")
+    def _titles_differ(self) -> Self:
+        titles = [problem.title for problem in self.problems]
+        if repeated := [title for title in titles if titles.count(title) > 1]:
+            raise InputError(f"Two problems are called '{repeated[0]}'. Give one a label.")
+        return self
+
+
+def load_config(name: PathLike, seed: int | None = None, exact: bool = True) -> Config:
+    """Read a TOML file or a shipped config. Files that it names are relative to it."""
+    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
+    path = Path(name) if Path(name).is_file() else shipped.get(str(name))
+    if path is None:
+        raise (
+            InputError(f"There is no file {name}.")
+            if Path(name).suffix
+            else unknown_name("config", name, shipped)
+        )
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        config = Config.model_validate(settings if seed is None else settings | {"seed": seed})
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        cause = first.get("ctx", {}).get("error") or f"{first['msg']}."
+        raise InputError(f"{path}{place and ', at '}{place}: {cause}") from None
+
+    def located(value: Any) -> Any:
+        beside = path.parent / str(value)
+        return (
+            str(beside.resolve())
+            if isinstance(value, str) and beside.suffix and beside.is_file()
+            else value
+        )
+
+    problems = [
+        each.model_copy(update={"name": located(each.name), "instance": located(each.instance)})
+        for each in config.problems
+    ]
+    evaluation = config.evaluation.model_copy(update={"exact": exact and config.evaluation.exact})
+    return config.model_copy(update={"problems": problems, "evaluation": evaluation})

@@ -1,0 +1,53 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+
+from spmn_planning.experiment.plots import PANELS, panel_svg
+from spmn_planning.experiment.results import ProblemResult, Results
+
+NEAR_OPTIMAL = 0.01
+
+
+def render_report(results: Results) -> str:
+    template = jinja2.Template(
+        Path(__file__).with_name("report.html.j2").read_text("utf-8"), autoescape=True
+    )
+    sections = [
+        {
+            "name": name,
+            "verdict": _verdict(result),
+            "panels": {
+                title: base64.b64encode(panel_svg(result, figure)).decode()
+                for figure, title in PANELS.items()
+            },
+        }
+        for name, result in results.problems.items()
+    ]
+    return template.render(
+        results=results, config=results.config, summary=results.summary(), sections=sections
+    )
+
+
+def _verdict(result: ProblemResult) -> str:
+    regrets = [result.regret(point) for point in result.iterations[: result.best + 1]]
+    regret = regrets[-1]
+    if regret is None:
+        return f"Iteration {result.best} is returned. Its exact distance from optimal is not known."
+    target = (
+        "the fully observed optimum, an upper bound" if result.optimal_is_upper_bound else "optimal"
+    )
+    if regret > NEAR_OPTIMAL:
+        return f"Iteration {result.best} is returned. It is {regret:.1%} short of {target}."
+    since = max(
+        (index + 1 for index, each in enumerate(regrets) if each is None or each > NEAR_OPTIMAL),
+        default=0,
+    )
+    seconds = sum(point.seconds for point in result.iterations[: since + 1])
+    standing = "is optimal" if regret < 1e-9 else f"is within {regret:.2%} of {target}"
+    return (
+        f"The returned policy {standing}. Policies are within {NEAR_OPTIMAL:.0%} from iteration "
+        f"{since} on, after {seconds:.1f} s of learning."
+    )

@@ -1,0 +1,113 @@
+"""What an experiment found."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from spmn_planning.experiment.config import Config
+
+
+@dataclass(frozen=True)
+class Point:
+    """One network's figures. Those that an interrupted run did not reach are None."""
+
+    nodes: int
+    edges: int
+    seconds: float
+    meu: float | None
+    held_out_value: float | None
+    exact: float | None
+    log_likelihood: float | None = None
+    """Cross-validated."""
+    reward: float | None = None
+    reward_std: float | None = None
+    """Over the batches."""
+    reward_margin: float | None = None
+    """Half the width of the reward's 95% confidence interval."""
+    fallback_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class ProblemResult:
+    optimal: float | None
+    random: float | None
+    optimal_is_upper_bound: bool
+    iterations: list[Point]
+    best: int
+    baseline: Point | None
+    """Batch LearnSPMN."""
+
+    @property
+    def seconds(self) -> float:
+        return sum(point.seconds for point in self.iterations)
+
+    def regret(self, point: Point) -> float | None:
+        """How far a policy's exact value is from optimal, as a share of (optimal - random)."""
+        if point.exact is None or self.optimal is None or self.random is None:
+            return None
+        return max(0.0, self.optimal - point.exact) / max(self.optimal - self.random, 1e-12)
+
+
+@dataclass(frozen=True)
+class Results:
+    config: Config = field(repr=False)
+    folder: Path
+    problems: dict[str, ProblemResult] = field(repr=False)
+    seconds: float
+    interrupted: bool
+
+    def to_json(self) -> dict[str, Any]:
+        problems = {name: asdict(result) for name, result in self.problems.items()}
+        return {
+            "problems": problems,
+            "folder": str(self.folder),
+            "seconds": self.seconds,
+            "interrupted": self.interrupted,
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """The performance profile: one row per problem and iteration, then one for the baseline."""
+        rows = []
+        for name, result in self.problems.items():
+            points = [("anytime", index, point) for index, point in enumerate(result.iterations)]
+            points += [("batch", 0, result.baseline)] if result.baseline else []
+            for method, index, point in points:
+                row = {
+                    "problem": name,
+                    "method": method,
+                    "iteration": index,
+                    "best": point is result.iterations[result.best],
+                }
+                rows.append(
+                    row | asdict(point) | {"optimal": result.optimal, "random": result.random}
+                )
+        return pd.DataFrame(rows)
+
+    def summary(self) -> list[dict[str, str]]:
+        """The closing table, as text: one row per problem, for the returned network."""
+        rows = []
+        for name, result in self.problems.items():
+            best = result.iterations[result.best]
+            regret = result.regret(best)
+            rows.append(
+                {
+                    "problem": name,
+                    "reward (95%)": "-"
+                    if best.reward is None
+                    else f"{_number(best.reward)} ± {_number(best.reward_margin)}",
+                    "exact": _number(best.exact),
+                    "MEU": _number(best.meu),
+                    "optimal": "≤ " * result.optimal_is_upper_bound + _number(result.optimal),
+                    "random": _number(result.random),
+                    "regret": "-" if regret is None else f"{regret:.2%}",
+                    "nodes": f"{best.nodes:,}",
+                    "time": f"{result.seconds:.1f} s",
+                }
+            )
+        return rows
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"

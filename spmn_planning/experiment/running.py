@@ -1,0 +1,228 @@
+"""The run loop. The driver learns, while the engine cross-validates and rolls out what it has learned."""
+
+import logging
+import time
+from concurrent.futures import Future, as_completed
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spmn_common.errors import TooLargeError
+from spmn_common.files import PathLike
+from spmn_envs.exact.chain import CHEAP
+from spmn_envs.exact.solver import Solution, solve
+from spmn_envs.problems import Problem, problem
+from spmn_planning.data.encoding import to_table
+from spmn_planning.experiment.config import Config, load_config
+from spmn_planning.experiment.folder import RunFolder
+from spmn_planning.experiment.results import Point, ProblemResult, Results
+from spmn_planning.learning.anytime import Iteration, fold_log_likelihood
+from spmn_planning.planning.policy import NetworkPolicy
+from spmn_rollouts.collection import collect
+from spmn_rollouts.engines import Engine, EngineChoice, open_engine
+from spmn_rollouts.evaluation import Rollouts, cheap_exact_value
+
+logger = logging.getLogger("spmn")
+
+_STEPS_WORTH_SENDING = 5_000_000
+"""Fewer steps than this are collected faster than an engine could send them back."""
+
+
+def run(
+    config: PathLike,
+    out: PathLike | None = None,
+    *,
+    seed: int | None = None,
+    exact: bool = True,
+    engine: EngineChoice = "ray",
+    address: str | None = None,
+    workers: int | None = None,
+) -> Results:
+    """Run an experiment from a TOML file or a shipped config, and write its run folder.
+
+    After Ctrl-C the folder holds the best models so far, and a report of what was measured.
+    """
+    started = time.monotonic()
+    settings = load_config(config, seed, exact)
+    with open_engine(engine, address, workers) as running:
+        problems = {
+            each.title: problem(each.name, each.instance, horizon=each.horizon, noop=each.noop)
+            for each in settings.problems
+        }
+        folder = RunFolder(out, Path(config).stem, settings)
+        studies = [
+            _Study(title, each, settings, running, folder) for title, each in problems.items()
+        ]
+        interrupted = False
+        try:
+            for study in studies:
+                study.learn()
+            _wait([task for study in studies for each in study.measurements for task in each.tasks])
+        except KeyboardInterrupt:
+            if not studies[0].iterations:
+                raise
+            logger.warning("Interrupted. Reporting what has been learned so far.")
+            interrupted = True
+        found = {study.title: study.result() for study in studies if study.iterations}
+        results = Results(settings, folder.path, found, time.monotonic() - started, interrupted)
+        folder.save_results(results)
+    return results
+
+
+def _wait(tasks: list[Future[Any]]) -> None:
+    if unfinished := sum(not task.done() for task in tasks):
+        logger.info(
+            "Waiting for %d of %d cross-validation and rollout tasks.", unfinished, len(tasks)
+        )
+    for task in as_completed(tasks):
+        task.result()
+
+
+@dataclass(frozen=True)
+class _Measurement:
+    """One network's figures, some of which the engine may still be working on."""
+
+    known: Point
+    is_best: bool
+    folds: list[Future[float]]
+    rollouts: Rollouts
+
+    @property
+    def tasks(self) -> list[Future[Any]]:
+        return [*self.folds, *self.rollouts.tasks]
+
+    def point(self) -> Point:
+        point = self.known
+        if _succeeded(self.folds):
+            point = replace(
+                point, log_likelihood=float(np.mean([fold.result() for fold in self.folds]))
+            )
+        if _succeeded(self.rollouts.tasks):
+            (found,) = self.rollouts.results([None])
+            margin = found.interval[1] - found.mean
+            point = replace(
+                point,
+                reward=found.mean,
+                reward_std=found.std,
+                reward_margin=margin,
+                fallback_rate=found.fallback_rate,
+            )
+        return point
+
+
+def _succeeded(tasks: list[Future[Any]]) -> bool:
+    return all(task.done() and task.exception() is None for task in tasks)
+
+
+@dataclass
+class _Study:
+    """The experiment on one problem."""
+
+    title: str
+    problem: Problem
+    config: Config
+    engine: Engine
+    folder: RunFolder
+    solution: Solution | None = None
+    iterations: list[_Measurement] = field(default_factory=list)
+    baseline: _Measurement | None = None
+
+    @property
+    def measurements(self) -> list[_Measurement]:
+        return [*self.iterations, *filter(None, [self.baseline])]
+
+    def learn(self) -> None:
+        # scikit-learn takes a second to import, which Ray can use to start.
+        from spmn_planning.learning.learners import AnytimeSPMN, LearnSPMN
+
+        config = self.config
+        self._solve()
+        is_large = config.episodes * self.problem.horizon > _STEPS_WORTH_SENDING
+        table = to_table(
+            collect(
+                self.problem,
+                config.episodes,
+                config.seed,
+                engine=self.engine if is_large else "local",
+            )
+        )
+        logger.info(
+            "%s: %s episodes, %s of them distinct",
+            self.title,
+            f"{len(table):,}",
+            f"{len(table.counts):,}",
+        )
+        shared = self.engine.share(table)
+        learner = AnytimeSPMN(**config.learning.learner_settings(), random_state=config.seed)
+        for iteration in learner.iter_fit(table):
+            self.folder.save_iteration(self.title, iteration)
+            self.iterations.append(
+                self._measure(f"iteration {iteration.index:2}", iteration, shared)
+            )
+        if config.learning.baseline:
+            (iteration,) = LearnSPMN(random_state=config.seed).iter_fit(table)
+            self.folder.save_baseline(self.title, iteration)
+            self.baseline = self._measure("LearnSPMN   ", iteration, shared)
+
+    def result(self) -> ProblemResult:
+        return ProblemResult(
+            optimal=self.solution.value if self.solution else None,
+            random=self.solution.random if self.solution else None,
+            optimal_is_upper_bound=self.problem.is_pomdp,
+            iterations=[each.point() for each in self.iterations],
+            best=max(index for index, each in enumerate(self.iterations) if each.is_best),
+            baseline=self.baseline.point() if self.baseline else None,
+        )
+
+    def _solve(self) -> None:
+        try:
+            self.solution = (
+                solve(self.problem, budget=CHEAP) if self.config.evaluation.exact else None
+            )
+        except TooLargeError:
+            logger.info(
+                "%s: exact values would take long, so the run goes on without them", self.title
+            )
+
+    def _measure(self, name: str, iteration: Iteration, table: Any) -> _Measurement:
+        config, policy = self.config, NetworkPolicy(iteration.model, self.problem)
+        folds = [
+            self.engine.submit(
+                fold_log_likelihood,
+                table,
+                iteration.limits,
+                fold,
+                config.learning.folds,
+                config.seed,
+            )
+            for fold in range(config.learning.folds)
+        ]
+        rollouts = Rollouts(
+            self.engine,
+            [policy],
+            self.problem,
+            config.evaluation.batches,
+            config.evaluation.runs,
+            config.seed,
+        )
+        exact = cheap_exact_value(policy, self.problem) if self.solution else None
+        value = "" if exact is None else f"  exact {exact:9.4f}"
+        logger.info(
+            "  %s  MEU %9.4f%s  %9s nodes  %5.2f s",
+            name,
+            iteration.meu,
+            value,
+            f"{iteration.nodes:,}",
+            iteration.seconds,
+        )
+        point = Point(
+            iteration.nodes,
+            iteration.edges,
+            iteration.seconds,
+            iteration.meu,
+            iteration.held_out_value,
+            exact,
+        )
+        return _Measurement(point, iteration.is_best, folds, rollouts)

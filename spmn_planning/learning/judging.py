@@ -1,0 +1,116 @@
+"""Deciding on held-out rows whether a new network replaces the best so far."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spmn_common.arrays import Floats, Ints
+from spmn_planning.circuit.network import Network
+from spmn_planning.circuit.routing import best_group
+from spmn_planning.data.table import Table, group_rows
+
+# In standard errors. The newer network has the benefit of the doubt, because each of its further
+# splits has already passed a test.
+_BETTER_VALUE, _WORSE_VALUE, _WORSE_LIKELIHOOD = 1.0, -3.0, -2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A network, and how it reads rows that it was not learned from."""
+
+    network: Network
+    rows: Table
+    log_likelihoods: Floats
+    contexts: list[Ints]
+    """By stage, each row's context."""
+
+    @classmethod
+    def of(cls, network: Network, rows: Table) -> "Trial":
+        schema, routes = network.schema, network.routes
+        codes = np.ascontiguousarray(rows.codes.T, np.int32)
+        places, contexts = np.zeros(len(codes), np.int32), []
+        for stage, decision in enumerate(schema.decisions):
+            contexts.append(
+                routes.advance(
+                    stage, places, codes, np.array(schema.observations(stage), np.int64)
+                )[0]
+            )
+            places = routes.next_places[stage][contexts[-1], rows.codes[decision]]
+        return cls(network, rows, network.log_likelihood(rows), contexts)
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(np.average(self.log_likelihoods, weights=self.rows.counts))
+
+
+def judge(new: Trial, best: Trial | None) -> tuple[bool, float]:
+    """Whether `new` takes over, by its value and then by its likelihood, and its held-out value."""
+    rival = best or new
+    cells = [
+        group_rows(pair, len(pair[0])) for pair in zip(new.contexts, rival.contexts, strict=True)
+    ]
+    value, influence = _held_out_value(new, new, cells)
+    if best is None:
+        return True, value
+    best_value, best_influence = _held_out_value(best, new, cells)
+    counts = new.rows.counts
+    gain = _standardised(value, best_value, counts @ (influence - best_influence) ** 2)
+    if not _WORSE_VALUE < gain < _BETTER_VALUE:
+        return gain > 0, value
+    differences = (
+        new.log_likelihoods - best.log_likelihoods - (new.log_likelihood - best.log_likelihood)
+    )
+    variance = counts @ differences**2 / counts.sum() ** 2
+    return _standardised(
+        new.log_likelihood, best.log_likelihood, variance
+    ) > _WORSE_LIKELIHOOD, value
+
+
+def _standardised(first: float, second: float, variance: float) -> float:
+    rounding = 1e-9 * max(abs(first), abs(second)) + 1e-300
+    return float((first - second) / (np.sqrt(variance) + rounding))
+
+
+def _held_out_value(
+    trial: Trial, filler: Trial, cells: list[tuple[Ints, Ints]]
+) -> tuple[float, Floats]:
+    """Fitted-Q evaluation of a policy on the held-out rows, and each row's influence on the result.
+
+    Cells tell apart whatever either of two networks does, so that a coarse one is not flattered
+    by its own blind spots. Where no row makes a choice, `filler`'s estimate stands in.
+    """
+    rows, schema, routes = trial.rows, trial.network.schema, trial.network.routes
+    to_come = np.zeros(len(rows.counts))
+    stages = []
+    for stage in reversed(range(len(cells))):
+        cell, example = cells[stage]
+        members = best_group(routes.scores(stage), routes.groups[stage])[
+            trial.contexts[stage][example]
+        ]
+        policy = (members / members.sum(axis=1, keepdims=True)).ravel()
+        expected = filler.network.routes.values[stage][filler.contexts[stage][example]].ravel()
+        move = cell * members.shape[1] + rows.codes[schema.decisions[stage]]
+        target = to_come + rows.utilities[schema.utilities_at(stage + 1)].sum(axis=0)
+        seen = np.bincount(move, rows.counts, len(policy))
+        worth = np.where(
+            seen > 0,
+            np.bincount(move, rows.counts * target, len(policy)) / np.maximum(seen, 1),
+            expected,
+        )
+        # A lone row cannot show its own noise, so it is set against the filler's estimate.
+        n = seen[move]
+        residual = np.where(
+            n > 1,
+            (target - worth[move]) * np.sqrt(n / np.maximum(n - 1, 1)),
+            target - expected[move],
+        )
+        stages.append((cell, policy[move] / n, residual))
+        to_come = (policy * worth).reshape(members.shape).sum(axis=1)[cell]
+
+    weight = np.full(len(to_come), 1 / len(rows))
+    value = float(rows.counts @ (weight * to_come))
+    influence = weight * (to_come - value)
+    for cell, share, residual in reversed(stages):
+        weight = np.bincount(cell, rows.counts * weight)[cell] * share
+        influence += weight * residual
+    return value, influence
