@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 Ints = NDArray[Any]
 """An array of integers of any width."""
-Floats = NDArray[np.float64]
-Bools = NDArray[np.bool_]
+Floats = NDArray[Any]
+"""An array of float64. NumPy's stubs get the type of too many results wrong to say so."""
+Bools = NDArray[Any]
 
 
 def offsets(sizes: Any) -> Ints:

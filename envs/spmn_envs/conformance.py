@@ -117,7 +117,7 @@ class _Comparison:
         # With ties broken at random, the rank among our samples is exactly uniform.
         self._ranks.append((below + self._rng.random(len(ties)) * (ties + 1)) / (_SAMPLES + 1))
         self._random.append(~certain)
-        for index in np.flatnonzero(certain & (ties == 0)):
+        for index in np.flatnonzero(certain & (ties == 0)).tolist():
             if self._can_vary(index):
                 self._strays[index] += 1
             else:

@@ -12,7 +12,7 @@ class Entry(NamedTuple):
     name: str
     instances: list[str]
     simulator: str
-    """`compiled`, or `pyRDDLGym` for the slow path. This and what follows are for the first instance."""
+    """`compiled`, or `pyRDDLGym` for the slow path. From here on, of the first instance."""
     kind: str | None
     """MDP or POMDP."""
     fluents: int | None

@@ -65,7 +65,7 @@ class Comparison:
 
 
 class _Tally(NamedTuple):
-    """One row per batch. One column per policy, and for two policies a third for their difference."""
+    """One row per batch. One column per policy, and for two policies one for their difference."""
 
     means: Floats
     squares: Floats

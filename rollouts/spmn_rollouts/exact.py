@@ -75,7 +75,7 @@ class _Listed:
 def _backwards(policy: ExactPolicy, problem: Problem, chain: Chain, budget: Budget) -> float:
     live = np.flatnonzero(np.diff(chain.first_pair))
     listed = _Listed(problem, chain, live)
-    values = np.zeros(len(chain))
+    values: Floats = np.zeros(len(chain))
     for step in reversed(range(problem.horizon if len(live) else 0)):
         rows, pairs, chances, _ = listed.choices(policy, step, np.zeros(len(live), np.int32))
         values = np.bincount(

@@ -184,7 +184,8 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
 
     labels = {name: values and tuple(values) for name, values in header["observations"].items()}
     observations = [
-        wide(_OBSERVATION_PREFIX + name, each and len(each)) for name, each in labels.items()
+        wide(_OBSERVATION_PREFIX + name, len(each) if each else None)
+        for name, each in labels.items()
     ]
     masks = None
     if "action_mask" in table.column_names:

@@ -31,7 +31,7 @@ class Decision:
     decision: str
     choice: Label
     values: dict[Label, float | None]
-    """The expected total utility of each choice. None if the data never made it in this situation."""
+    """The expected total utility of each choice. None if it was never tried in this situation."""
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -114,7 +114,7 @@ class Network:
         return validity.violations(self.circuit, self.schema)
 
     def is_valid(self) -> bool:
-        """Whether it is sum-complete, decomposable, max-complete, max-unique and respects the order."""
+        """Whether it is sum-complete, decomposable, max-complete, max-unique and in order."""
         return not self.violations()
 
     def save(self, path: PathLike) -> None:

@@ -64,7 +64,7 @@ def values_beneath(circuit: Circuit, first_slot: Ints, wanted: np.ndarray) -> In
 
 @kernel
 def evaluate(circuit: Circuit, rows: Ints, settled: Ints, counted: int) -> Floats:
-    """For each row of evidence: its log-likelihood, its MEU, and the support for decision `counted`.
+    """For each row of evidence: its log-likelihood, its MEU, and decision `counted`'s support.
 
     A negative code is summed out or, for a decision, chosen. Only the nodes that the evidence
     leaves possible are visited. The offsets of decisions before variable `settled[row]` are left

@@ -119,6 +119,6 @@ def _advance(
             if code < 0 or bit >= first_slot[first_variable + index + 1]:
                 strange = 1
             else:
-                strange |= np.int64(~seen[before, bit >> 6] >> np.uint64(bit & 63)) & 1
+                strange |= not seen[before, bit >> 6] >> np.uint64(bit & 63) & np.uint64(1)
         contexts[row], unseen[row] = table[place, _YES], strange
     return contexts, unseen

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from spmn_rollouts.trajectories import ACTION, ENDED, REWARD, Trajectories, at_s
 
 logger = logging.getLogger("spmn")
 
-Data = Trajectories | pd.DataFrame | np.ndarray | Table
+Data: TypeAlias = Trajectories | pd.DataFrame | np.ndarray | Table
 
 
 def to_table(

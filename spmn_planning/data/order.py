@@ -22,7 +22,7 @@ class Roles(NamedTuple):
 
 
 def assign_roles(columns: Sequence[str], order: Order, decisions: Names, utility: Names) -> Roles:
-    """Check an order against a table's columns. With nothing given, all columns are observations."""
+    """Check an order against a table's columns. With nothing given, all are observations."""
 
     def positions(names: Names) -> list[int]:
         listed = names.split(",") if isinstance(names, str) else list(names or ())
@@ -43,7 +43,7 @@ def assign_roles(columns: Sequence[str], order: Order, decisions: Names, utility
     ):
         if missing and (chosen or valued):
             raise InputError(
-                f"Learning a policy needs an order, decisions and a utility, and was not given {what}. "
+                f"A policy needs an order, decisions and a utility, and was not given {what}. "
                 'For example: --order "a, b < D < c" --decisions D --utility U.'
             )
     if both := chosen.intersection(valued):

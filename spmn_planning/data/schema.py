@@ -126,7 +126,7 @@ class Schema:
 
 
 def match_name(kind: str, name: str, names: Sequence[str]) -> int:
-    """The position of a name. Letter case and outer spaces matter only where they tell names apart."""
+    """The position of a name. Case and outer spaces matter only where they tell names apart."""
     exact = [index for index, each in enumerate(names) if each == name]
     folded = str(name).strip().casefold()
     found = exact or [

@@ -56,7 +56,7 @@ class ProblemConfig(_Section):
 
 
 class LearningConfig(_Section):
-    folds: int = Field(3, ge=2)
+    folds: int = Field(default=3, ge=2)
     baseline: bool = True
     time_limit: PositiveFloat | None = None
     max_iterations: PositiveInt | None = None

@@ -1,4 +1,4 @@
-"""The run loop. The driver learns, while the engine cross-validates and rolls out what it has learned."""
+"""The run loop. The driver learns, while the engine cross-validates and rolls out."""
 
 import logging
 import time

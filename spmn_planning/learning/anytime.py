@@ -63,7 +63,7 @@ def iterate(
     stopping: Stopping,
     seed: int | None,
 ) -> Iterator[Iteration]:
-    """Yield a network for each set of limits. Without `valid`, some of the rows are held out to judge it."""
+    """Yield a network for each set of limits. Without `valid`, some rows are held out as such."""
     train, held_out = (table, valid) if valid else table.fold(0, HELD_OUT_ONE_IN, seed)
     decides = bool(table.schema.decisions)
     remaining = math.inf if stopping.time_limit is None else stopping.time_limit

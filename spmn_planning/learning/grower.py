@@ -101,7 +101,7 @@ class _Grower:
         return moments
 
     def _branches(self, stage: Stage, tree: Tree, groups: Ints, following: Transitions) -> Ints:
-        """The child for each context and choice. An untried choice leads where the context does at large."""
+        """The child for each context and choice. An untried one leads where the others do."""
         table = self._table
         group = groups[tree.context, table.codes[stage.decision]]
         branch, example = group_rows([tree.context, group], len(group))

@@ -66,7 +66,7 @@ def judge(new: Trial, best: Trial | None) -> tuple[bool, float]:
     ) > _WORSE_LIKELIHOOD, value
 
 
-def _standardised(first: float, second: float, variance: float) -> float:
+def _standardised(first: float, second: float, variance: Floats | float) -> float:
     rounding = 1e-9 * max(abs(first), abs(second)) + 1e-300
     return float((first - second) / (np.sqrt(variance) + rounding))
 

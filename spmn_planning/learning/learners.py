@@ -130,7 +130,7 @@ class AnytimeSPMN(_Learner):
 
 
 class LearnSPMN(_Learner):
-    """The batch learner: one network from the same grower, with two clusters at a time and no limits."""
+    """The batch learner: one network from the same grower, with two clusters and no limits."""
 
     def __init__(
         self,

@@ -33,7 +33,7 @@ BATCH = Limits(max_clusters=2, dependence_threshold=LEARNSPN_THRESHOLD)
 
 
 def schedule(schema: Schema, steps: int) -> Iterator[Limits]:
-    """Algorithm 2's limits, without end. η and d reach their largest values at iteration `steps`."""
+    """Algorithm 2's limits, without end. η and d are at their largest in iteration `steps`."""
     variables = len(schema.variables) + len(schema.utilities)
     choices = max((int(schema.sizes[decision]) for decision in schema.decisions), default=2)
 

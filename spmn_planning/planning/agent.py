@@ -44,7 +44,7 @@ class Agent(BaseAgent):
 
     @property
     def fallback_rate(self) -> float:
-        """The share of its decisions so far that were made in situations that the data never showed."""
+        """The share of its decisions so far that met a situation which the data never showed."""
         return self._fallbacks / max(1, self._decisions)
 
     def reset(self) -> None:
@@ -87,7 +87,7 @@ class Agent(BaseAgent):
         return actions.item(0) if is_single else actions
 
     def sample_action(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        """pyRDDLGym's interface: a dictionary of ground fluents in, and one of action fluents out."""
+        """pyRDDLGym's interface: a dictionary of ground fluents in, one of actions out."""
         step = self._checked(int(np.max(self._steps)))
         binding = self._policy.bindings[step]
         observation = np.zeros(self._widths[step], np.int64)
@@ -126,11 +126,11 @@ class Agent(BaseAgent):
     ) -> tuple[Ints, Ints]:
         if rows.shape[1] != self._widths[self._checked(step)]:
             raise InputError(
-                f"The model expects {self._widths[step]} values in an observation, and got {rows.shape[1]}."
+                f"An observation must have {self._widths[step]} values, not {rows.shape[1]}."
             )
         if legal is not None and legal.shape[1] != len(self._policy.bindings[step].choices):
             raise InputError(
-                f"The action mask has {legal.shape[1]} entries, which is not the model's number of actions."
+                f"The action mask has {legal.shape[1]} entries, and not one for each action."
             )
         if len(self._noise) < len(rows):
             self._noise = self._rng.integers(
@@ -139,7 +139,7 @@ class Agent(BaseAgent):
         noise, self._noise = self._noise[: len(rows)], self._noise[len(rows) :]
         actions, places, fallbacks = self._policy.choose(step, places, rows, legal, noise)
         self._decisions += len(rows)
-        self._fallbacks += np.count_nonzero(fallbacks)
+        self._fallbacks += int(np.count_nonzero(fallbacks))
         return actions, places
 
     def _checked(self, step: int) -> int:

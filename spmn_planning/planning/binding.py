@@ -75,7 +75,7 @@ def bind_to_problem(schema: Schema, problem: "Problem") -> list[StageBinding]:
 
 
 def bind_by_position(schema: Schema) -> list[StageBinding]:
-    """Match a stage's variables to an observation's entries in order, as in the data learned from."""
+    """Match each stage's variables to an observation's entries in order, as in the data."""
     bindings = []
     for step, decision in enumerate(schema.decisions):
         variables = [schema.variables[index] for index in schema.observations(step)]

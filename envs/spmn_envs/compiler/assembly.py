@@ -210,7 +210,7 @@ class Assembler:
         return digits
 
     def program(self) -> Program:
-        """Order the operations and give them registers. Stores go last, so state updates in place."""
+        """Order the operations and give them registers. Stores go last, to allow in-place steps."""
         effects = [(i, Operation(m.FAULT, (bit,))) for i, (bit, _) in enumerate(self._checks)]
         effects += self._stores
         order = self._schedule([read for _, effect in effects for read in _reads(effect)])

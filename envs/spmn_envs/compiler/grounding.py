@@ -125,7 +125,7 @@ class _Grounder:
         if name not in self._tables:
             values = np.ravel(self.model.non_fluents[name])
             if self.model.variable_ranges[name] in self.model.type_to_objects:
-                values = [self.model.object_to_index[value] for value in values]
+                values = np.array([self.model.object_to_index[value] for value in values])
             self._tables[name] = np.asarray(values, dtype=float).reshape(self._shape(name))
         return self._tables[name]
 

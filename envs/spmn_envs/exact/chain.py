@@ -18,7 +18,7 @@ from spmn_envs.simulator import Simulator
 
 @dataclass(frozen=True)
 class Budget:
-    """How much exact computation to attempt. The limits count work, so they do not vary by machine."""
+    """How much exact computation to attempt. Limits count work, so no machine differs."""
 
     states: int = 2_000_000
     pairs: int = 200_000_000

@@ -35,7 +35,7 @@ def list_states(bases: Ints, chances: Floats, positions: Ints) -> Iterator[tuple
 
 
 class Products:
-    """Expectations under many products, by a sparse matrix or by contraction, whichever is less work."""
+    """Expectations under many products, by a sparse matrix or, if cheaper, by contraction."""
 
     def __init__(self, bases: Ints, chances: Floats, positions: Ints, states: RowIndex) -> None:
         self._bases, self._chances, self._positions, self._states = (

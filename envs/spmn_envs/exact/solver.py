@@ -28,7 +28,7 @@ class Solution:
     problem: Problem = field(repr=False)
     chain: Chain = field(repr=False)
     values: Floats = field(repr=False)
-    """The value of each state (column) before each step (row). One row if the horizon is infinite."""
+    """The value of each state (column) before each step (row). One row for infinite time."""
     policy: Ints = field(repr=False)
     """The best action, likewise."""
 

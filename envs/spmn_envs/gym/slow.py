@@ -79,7 +79,7 @@ class SlowEnv(gym.Env[Any, Any]):
             values = np.ravel(observation[name])
             fitted[name] = np.zeros(space.shape, space.dtype)
             if values[0] is not None:
-                fitted[name].flat = values
+                fitted[name].flat[:] = values
         return fitted
 
     def render(self) -> Any:

@@ -16,7 +16,7 @@ from spmn_envs.simulator import Simulator
 
 
 class ProblemVectorEnv(VectorEnv[Any, Any, Any]):
-    """`ProblemEnv`, batched. An episode that ends is reset by the next step, which ignores its action.
+    """`ProblemEnv`, batched. The step after an episode's end resets it, and ignores its action.
 
     One seed gives the whole batch one random stream, so batches seeded 0, 1, 2 share no episode.
     """

@@ -53,7 +53,10 @@ def loopback_only(home: Path) -> Iterator[None]:
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
     }
     # Ray reads two of these variables on import, which may be long past.
-    constants = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
+    constants: dict[str, Any] = {
+        "ENABLE_RAY_CLUSTER": False,
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False,
+    }
     with mock.patch.dict(os.environ, environment), mock.patch.multiple(ray_constants, **constants):
         forget_token()
         yield
@@ -61,6 +64,6 @@ def loopback_only(home: Path) -> Iterator[None]:
 
 def forget_token() -> None:
     """Make Ray read its token again, and not use that of a cluster that we started earlier."""
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()

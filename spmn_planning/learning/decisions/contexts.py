@@ -82,7 +82,7 @@ class Contexts:
 
 
 def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadline) -> Contexts:
-    """Split on the present observations while that adds anything, and on every required question."""
+    """Split on present observations while that adds anything, and on every required question."""
     table, questions = stage.table, stage.questions
     asked = np.union1d(questions.on(table.schema.observations(stage.index)), required)
     # Rows that no question tells apart are handled as one.
@@ -116,7 +116,7 @@ def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadli
         )
         best, reason, limited = _choose(evidence, np.isin(asked, required), spare)
         split = np.flatnonzero(reason != _NO_REASON)
-        spare -= np.count_nonzero(reason[split] != _REQUIRED)
+        spare -= int(np.sum(reason[split] != _REQUIRED))
         held_back.update(
             np.where(for_policy, limited, np.maximum(limited, _FOR_LIKELIHOOD)).tolist()
         )
@@ -142,7 +142,7 @@ def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadli
 
     question, yes, parent = (
         np.concatenate([level[field] for level in levels]) for field in range(3)
-    )  # type: ignore[misc]
+    )
     leaves = np.flatnonzero(question == LEAF)
     estimates = Estimates(
         *map(np.concatenate, zip(*(level[3] for level in levels), strict=True))
@@ -157,7 +157,7 @@ def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadli
 
 
 def _choose(evidence: Evidence, required: np.ndarray, spare: int) -> tuple[Ints, Ints, Ints]:
-    """Each node's question and the reason for it, and the reason for any split that the limit held back."""
+    """Each node's question, the reason for it, and that for any split the limit held back."""
     nodes = np.arange(len(evidence.choice))
     if not len(required):
         return (
@@ -182,7 +182,7 @@ def _choose(evidence: Evidence, required: np.ndarray, spare: int) -> tuple[Ints,
     reason = reasons()
     optional = np.flatnonzero((reason == _FOR_POLICY) | (reason == _FOR_LIKELIHOOD))
     held_back = optional[np.lexsort([-gain[reason[optional], optional], reason[optional]])[spare:]]
-    worthwhile[np.ix_([_FOR_POLICY, _FOR_LIKELIHOOD], held_back)] = False
+    worthwhile[_FOR_POLICY, held_back] = worthwhile[_FOR_LIKELIHOOD, held_back] = False
     wanted, reason = reason, reasons()
     return (
         scores.argmax(axis=2)[reason % _NO_REASON, nodes],

@@ -58,7 +58,7 @@ def weigh_questions(answers: np.ndarray, moments: Floats, strata: Strata) -> Evi
 
 
 def weigh_pairs(answers: np.ndarray, moments: Floats, strata: Strata) -> tuple[Floats, Floats]:
-    """Chi-squared and degrees of freedom, over all contexts, for each pair's joint effect on the value."""
+    """Chi-squared and its freedom, over all contexts, for each pair's interaction in the value."""
     statistic, freedom = _pairs(answers, moments, strata)
     return statistic, freedom
 

@@ -13,7 +13,7 @@ _MOST_UNORDERED_NUMBERS = 8
 
 @dataclass(frozen=True)
 class Questions:
-    """Question q asks whether `variable[q]` is from `low[q]` to `high[q]`. They are sorted by variable."""
+    """Question q asks whether `variable[q]` is from `low[q]` to `high[q]`. Sorted by variable."""
 
     variable: Ints
     low: Ints
@@ -29,7 +29,8 @@ class Questions:
             present = np.flatnonzero(rows).tolist()
             if len(present) == 2:
                 # Asking for the rarer value keeps the answers sparse.
-                found.append((index, *[min(present, key=rows.__getitem__)] * 2))
+                rarer = min(present, key=rows.__getitem__)
+                found.append((index, rarer, rarer))
             elif len(present) > _MOST_UNORDERED_NUMBERS and variable.is_ordered:
                 found += [(index, 0, code) for code in present[:-1]]
             elif len(present) > 2:

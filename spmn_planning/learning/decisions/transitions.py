@@ -124,7 +124,7 @@ class Transitions:
             for each in (excess, 1 * (totals > 0))
         )
         freedom = (values - 1) * (np.bincount(owner)[:, None] - 1)
-        return (log_bayes_factor(statistic, freedom) > _EVIDENCE_FOR_OWN_LEAVES).any(axis=1)
+        return log_bayes_factor(statistic, freedom).max(axis=1) > _EVIDENCE_FOR_OWN_LEAVES
 
     def _tier(
         self,
@@ -160,7 +160,7 @@ class Transitions:
         tier.emission = own.cumsum() - 1
         entry_of_row = tier.find(group, tree.leaves[context])
         rows = np.flatnonzero(own[entry_of_row])
-        tasks = block.tasks(rows, tier.emission[entry_of_row[rows]], np.count_nonzero(own))
+        tasks = block.tasks(rows, tier.emission[entry_of_row[rows]], int(own.sum()))
         priors = (
             coarser.marginals[coarser.emission[above[own]]]
             if coarser

@@ -114,7 +114,7 @@ def group_choices(estimates: Estimates, most_groups: int) -> tuple[Ints, Floats]
     widest = np.argsort(np.argsort(-gaps, axis=1, kind="stable"), axis=1) < most_groups - 1
     groups = np.zeros(values.shape, np.int64)
     np.put_along_axis(groups, order[:, 1:], widest.cumsum(axis=1), 1)
-    keys = groups + np.arange(len(groups))[:, None] * groups.shape[1]
+    keys = groups + np.arange(len(groups))[:, None] * values.shape[1]
     totals, sizes = (np.bincount(keys[tried], each, keys.size) for each in (values[tried], None))
     return np.where(tried, groups, -1), np.where(
         tried, (totals / np.maximum(sizes, 1))[keys], worst

@@ -70,9 +70,9 @@ class DensityGrower:
             # Each task is a product, with a leaf for each lone variable and a sum for each subset.
             task, variable = np.nonzero(tasks.scope)
             sizes = np.zeros(tasks.scope.shape, np.int64)
-            np.add.at(sizes.ravel(), task * sizes.shape[1] + subsets[task, variable], 1)
+            np.add.at(sizes, (task, subsets[task, variable]), 1)
             children = np.zeros(sizes.shape, np.int64)
-            children[sizes > 0] = self.builder.reserve(np.count_nonzero(sizes))
+            children[sizes > 0] = self.builder.reserve(int(np.count_nonzero(sizes)))
             self.builder.define(
                 nodes, PRODUCT, np.count_nonzero(sizes, axis=1), child=children[sizes > 0]
             )
