@@ -18,7 +18,7 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
     """The error for a name that is not among `known`, with the likely spelling."""
     names = [str(each) for each in known]
     spellings = {each.casefold(): each for each in names}
-    close = difflib.get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.65)
     if close:
         hint = f"Did you mean '{spellings[close[0]]}'?"
     elif len(names) > _MOST_NAMES_LISTED:

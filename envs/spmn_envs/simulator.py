@@ -168,7 +168,7 @@ class Simulator:
 
     def observations(self) -> Ints:
         """What the agent sees, one row per episode."""
-        return self.states()[:, self._observed]
+        return self.states().T[self._observed].T
 
     def active(self) -> Bools:
         """Which episodes have neither terminated nor broken an invariant."""

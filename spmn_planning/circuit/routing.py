@@ -11,6 +11,8 @@ from spmn_planning.data.schema import Schema
 UNTRIED = -1e300
 """The score of a choice that the data never made: below all others, yet above an illegal one."""
 _KIND, _VARIABLE, _LOW, _HIGH, _YES, _NO, _LIKELIER, _UNSEEN = range(8)
+_RECENT_ROWS = 1 << 13
+_SCATTER = 0x5851F42D4C957F2D
 
 
 class Routes:
@@ -65,7 +67,7 @@ class Routes:
     def advance(self, stage: int, places: Ints, codes: Ints, columns: Ints) -> tuple[Ints, Bools]:
         """Each episode's context, and whether it met something there that the data never showed.
 
-        The stage's observations are the given `columns` of `codes`, which has a row per episode.
+        `codes` is [variables, episodes], and `columns` picks the stage's observations out of it.
         """
         return _advance(
             self._table,
@@ -101,20 +103,30 @@ def _advance(
 ) -> tuple[Ints, Bools]:
     contexts = np.empty(len(places), np.int32)
     unseen = np.empty(len(places), np.bool_)
+    keys, is_exact = _situations(len(table), first_slot[first_variable:], places, codes, columns)
+    # Episodes meet the same few situations, so a recent row with the same key gives the answer.
+    recent = np.full(_RECENT_ROWS if is_exact and len(places) > 1 else 1, -1, np.int32)
     for row in range(len(places)):
+        entry = (keys[row] * _SCATTER >> 40) & len(recent) - 1
+        twin = recent[entry]
+        if is_exact and twin >= 0 and keys[twin] == keys[row]:
+            contexts[row], unseen[row] = contexts[twin], unseen[twin]
+            continue
+        recent[entry] = row
+
         place = before = places[row]
         strange = 0
         while table[place, _KIND] != MAX:
             before, side = place, 0
             if table[place, _KIND] != PRODUCT:
-                code = codes[row, columns[table[place, _VARIABLE] - first_variable]]
+                code = codes[columns[table[place, _VARIABLE] - first_variable], row]
                 side = 1 - ((table[place, _LOW] <= code) & (code <= table[place, _HIGH]))
                 if code < 0:
                     side = table[place, _LIKELIER]
                 strange |= table[place, _UNSEEN] >> side & 1
             place = table[place, _YES + side]
         for index in range(len(columns)):
-            code = codes[row, columns[index]]
+            code = codes[columns[index], row]
             bit = first_slot[first_variable + index] + code
             if code < 0 or bit >= first_slot[first_variable + index + 1]:
                 strange = 1
@@ -122,3 +134,21 @@ def _advance(
                 strange |= not seen[before, bit >> 6] >> np.uint64(bit & 63) & np.uint64(1)
         contexts[row], unseen[row] = table[place, _YES], strange
     return contexts, unseen
+
+
+@kernel
+def _situations(
+    span: int, first_slot: Ints, places: Ints, codes: Ints, columns: Ints
+) -> tuple[Ints, bool]:
+    """Each row's place and observations as one number, and whether they all fit in it."""
+    keys = np.empty(len(places), np.int64)
+    for row in range(len(places)):
+        keys[row] = places[row]
+    for index in range(len(columns)):
+        size, values = first_slot[index + 1] - first_slot[index], codes[columns[index]]
+        if span >= 2**62 // (size + 2):
+            return keys, False
+        span *= size + 2
+        for row in range(len(places)):
+            keys[row] = keys[row] * (size + 2) + min(max(values[row], -1), size)
+    return keys, True

@@ -10,7 +10,7 @@ import spmn_planning as sp
 from spmn_common.errors import unknown_name
 from spmn_common.files import check_destination
 from spmn_planning.cli import options as o
-from spmn_planning.cli.output import print_figures, print_json, print_table
+from spmn_planning.cli.output import notices_to_stderr, print_figures, print_json, print_table
 
 INTERRUPTED = 130
 
@@ -30,9 +30,10 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Run a whole experiment, and write its models, profile and report."""
-    results = sp.run(
-        config, out, seed=seed, exact=exact, engine=engine, address=address, workers=workers
-    )
+    with notices_to_stderr():
+        results = sp.run(
+            config, out, seed=seed, exact=exact, engine=engine, address=address, workers=workers
+        )
     if as_json:
         print_json(results.to_json())
     else:
@@ -68,19 +69,24 @@ def evaluate(
         check_destination(gif)
     loaded = sp.problem(problem, instance, horizon=horizon, noop=noop)
     first = as_policy(_policy(policy), loaded)
+    rival = None if against is None else as_policy(_policy(against), loaded)
     settings: dict[str, Any] = {"batches": batches, "runs": runs, "seed": seed, "exact": exact}
-    settings |= {
-        "engine": o.engine_for(engine, address, workers),
-        "address": address,
-        "workers": workers,
-    }
-    if against is None:
-        figures = _figures(sp.evaluate(first, loaded, **settings))
+    with (
+        notices_to_stderr(),
+        sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running,
+    ):
+        settings["engine"] = running
+        found = (
+            sp.evaluate(first, loaded, **settings)
+            if rival is None
+            else sp.compare(first, rival, loaded, **settings)
+        )
+    if isinstance(found, sp.Evaluation):
+        figures = _figures(found)
         if policy == "optimal" and loaded.is_pomdp:
             figures["optimal_is_upper_bound"] = True
         print_figures(figures, as_json)
     else:
-        found = sp.compare(first, _policy(against), loaded, **settings)
         others = {
             "against": _figures(found.second),
             "difference": _figures(found.difference) | {"fallback_rate": None},

@@ -1,8 +1,15 @@
 """Results to standard output."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import Any
+
+
+def notices_to_stderr() -> AbstractContextManager[Any]:
+    """Ray prints a cluster's troubles to standard output, which is for the result alone."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_json(document: Any) -> None:

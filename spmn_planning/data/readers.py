@@ -42,7 +42,7 @@ def read_data(path: PathLike) -> Trajectories | pd.DataFrame:
 
 
 def _read_text(path: Path) -> pd.DataFrame:
-    """Every cell stays text, and each row is named by its line in the file."""
+    """Each row is named by its line in the file. No word, such as `NA`, counts as missing."""
     decoded = charset_normalizer.from_path(path).best()
     if decoded is None:
         raise ValueError("it is neither Parquet nor delimited text.")
@@ -70,19 +70,21 @@ def _read_text(path: Path) -> pd.DataFrame:
         names=range(width),
         skiprows=reader.line_num,
         dtype="category",
+        low_memory=False,
         keep_default_na=False,
         skip_blank_lines=False,
         skipinitialspace=True,
     )
     frame.index += reader.line_num + 1
-    blank = frame.apply(
-        lambda column: (
-            column.isna() | column.isin([c for c in column.cat.categories if not c.strip()])
-        )
-    )
+    blank = pd.DataFrame({position: _blank_cells(frame[position]) for position in range(width)})
     names = [name.strip() for name in header] + [""] * (width - len(header))
     for position in range(len(header), width):
         if not blank[position].all():
             raise ValueError(f"line {blank[position].idxmin()} has more cells than the header.")
     frame.columns = names
     return frame.loc[~blank.all(axis=1).to_numpy(), [bool(name) for name in names]]
+
+
+def _blank_cells(column: pd.Series) -> pd.Series:
+    blanks = [each for each in column.cat.categories if isinstance(each, str) and not each.strip()]
+    return column.isna() | column.isin(blanks)

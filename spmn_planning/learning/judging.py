@@ -27,8 +27,8 @@ class Trial:
     @classmethod
     def of(cls, network: Network, rows: Table) -> "Trial":
         schema, routes = network.schema, network.routes
-        codes = np.ascontiguousarray(rows.codes.T, np.int32)
-        places, contexts = np.zeros(len(codes), np.int32), []
+        codes = rows.codes.astype(np.int32)
+        places, contexts = np.zeros(len(rows.counts), np.int32), []
         for stage, decision in enumerate(schema.decisions):
             contexts.append(
                 routes.advance(

@@ -30,16 +30,16 @@ class StageBinding:
     """Each action's choice, or MISSING if the network does not know it."""
 
     def encode(self, observations: Ints) -> tuple[Ints, Ints]:
-        """Codes with one row per episode, and which column belongs to each variable."""
+        """Codes as [entries, episodes], and which entry belongs to each variable."""
         if self.is_direct:
-            return np.asarray(observations, np.int32), self.columns
+            return np.ascontiguousarray(observations.T, np.int32), self.columns
         codes = np.zeros((len(self.variables), len(observations)), np.int32)
         for row, variable, column, table in zip(
             codes, self.variables, self.columns, self.tables, strict=True
         ):
             if column != MISSING:
                 row[:] = _encode(variable, observations[:, column], table)
-        return codes.T, np.arange(len(codes))
+        return codes, np.arange(len(codes))
 
 
 def base_name(variable: Variable, step: int) -> str:

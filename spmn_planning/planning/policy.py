@@ -6,6 +6,7 @@ import numpy as np
 
 from spmn_common.arrays import Bools, Floats, Ints, offsets
 from spmn_common.errors import InputError
+from spmn_common.kernels import kernel
 from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.routing import UNTRIED, best_group
 from spmn_planning.data.schema import MISSING
@@ -25,7 +26,6 @@ class _Options(NamedTuple):
     best: Ints
     """The actions of each context's best group, one context after another."""
     first_best: Ints
-    best_count: Ints
 
 
 class NetworkPolicy:
@@ -68,13 +68,12 @@ class NetworkPolicy:
         options = self._options[step]
         contexts, fallbacks = self._locate(step, places, observations)
         if legal is None:
-            actions = options.best.take(
-                options.first_best.take(contexts)
-                + (options.best_count.take(contexts) * noise >> 32)
+            actions, places = _pick(
+                options.best, options.first_best, options.next_places, contexts, noise
             )
-        else:
-            actions = pick_marked(noise, self._members(step, contexts, legal))
-            fallbacks |= options.scores[contexts, actions] == UNTRIED
+            return actions, places, fallbacks
+        actions = pick_marked(noise, self._members(step, contexts, legal))
+        fallbacks |= options.scores[contexts, actions] == UNTRIED
         return actions, options.next_places[contexts, actions], fallbacks
 
     def _locate(self, step: int, places: Ints, observations: Ints) -> tuple[Ints, Bools]:
@@ -92,13 +91,21 @@ class NetworkPolicy:
         scores = np.where(choices == MISSING, UNTRIED, routes.scores(step)[:, choices])
         groups = routes.groups[step][:, choices]
         members = best_group(scores, groups)
-        counts = members.sum(axis=1)
+        best, first_best = np.nonzero(members)[1].astype(np.int32), offsets(members.sum(axis=1))
         next_places = np.ascontiguousarray(routes.next_places[step][:, choices])
-        return _Options(
-            scores,
-            groups,
-            next_places,
-            np.nonzero(members)[1].astype(np.int32),
-            offsets(counts),
-            counts,
-        )
+        return _Options(scores, groups, next_places, best, first_best)
+
+
+@kernel
+def _pick(
+    best: Ints, first_best: Ints, next_places: Ints, contexts: Ints, noise: Ints
+) -> tuple[Ints, Ints]:
+    actions, places = np.empty(len(contexts), np.int32), np.empty(len(contexts), np.int32)
+    for row in range(len(contexts)):
+        context = np.uint32(contexts[row])
+        start = first_best[context]
+        actions[row] = best[
+            np.uint64(start + ((first_best[context + 1] - start) * noise[row] >> 32))
+        ]
+        places[row] = next_places[context, np.uint32(actions[row])]
+    return actions, places

@@ -1,0 +1,75 @@
+"""What the benchmarks share: timing, pinning to one core, and Markdown tables."""
+
+import os
+import time
+
+import numpy as np
+import psutil
+
+from spmn_envs.catalog import BUILT_IN, repository
+from spmn_envs.parsing import parse
+from spmn_envs.upstream import RDDLEnv
+from spmn_envs.variables import action_assignment
+
+FIVE = list(BUILT_IN)
+COMPETITION_MDPS = [
+    name for name in repository() if name.endswith(("_MDP_ippc2011", "_MDP_ippc2014"))
+]
+
+
+def use_one_core():
+    """Pin every thread, and so every thread and process started later."""
+    core = {max(os.sched_getaffinity(0))}
+    for thread in psutil.Process().threads():
+        os.sched_setaffinity(thread.id, core)
+
+
+def seconds(function, repeats=3, at_least=0.2):
+    """The best mean time of a call over some repeats, after one call to warm up."""
+    function()
+    best = np.inf
+    for _ in range(repeats):
+        calls, started = 0, time.perf_counter()
+        while not calls or time.perf_counter() - started < at_least:
+            function()
+            calls += 1
+        best = min(best, (time.perf_counter() - started) / calls)
+    return best
+
+
+def step_seconds(env, actions):
+    """The time of one `step`, over an episode of the given actions. Resets are not counted."""
+    best = np.inf
+    for _ in range(3):
+        spent, steps = 0.0, 0
+        while spent < 0.1:
+            env.reset()
+            started = time.perf_counter()
+            for action in actions:
+                steps += 1
+                if env.step(action)[2]:
+                    break
+            spent += time.perf_counter() - started
+        best = min(best, spent / steps)
+    return best
+
+
+def random_actions(problem):
+    return np.random.default_rng(0).integers(problem.action_count, size=problem.horizon).tolist()
+
+
+def pyrddlgym_step_seconds(problem):
+    actions = [action_assignment(problem.actions[each]) for each in random_actions(problem)]
+    return step_seconds(RDDLEnv(parse(problem.text), None), actions)
+
+
+def table(*headings):
+    print("\n| " + " | ".join(headings) + " |\n|" + "---|" * len(headings), flush=True)
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))

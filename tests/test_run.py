@@ -1,0 +1,110 @@
+import json
+import re
+
+import pandas as pd
+import pytest
+
+import spmn_planning as sp
+from spmn_planning.experiment import running
+from spmn_planning.experiment.config import load_config
+
+SMALL = "episodes = 500\nlearning = {max_iterations = 2, folds = 2}\nevaluation = {batches = 2, runs = 100}\n"
+
+
+def test_the_quick_experiment(spmn, tmp_path):
+    problems = spmn("run", "quick", "--out", tmp_path, "--engine", "local", "--json")["problems"]
+    assert list(problems) == ["navigation", "skill-teaching"]
+    profile = pd.read_csv(tmp_path / "profile.csv")
+    for name, found in problems.items():
+        best = found["iterations"][found["best"]]
+        assert best["exact"] == pytest.approx(found["optimal"])
+        assert best["reward"] == pytest.approx(best["exact"], abs=0.01)
+        assert best["log_likelihood"] > found["iterations"][0]["log_likelihood"]
+        model = sp.load(tmp_path / "models" / name / "best.spmn")
+        assert (model.nodes, model.edges, model.meu()) == (
+            best["nodes"],
+            best["edges"],
+            best["meu"],
+        )
+        assert profile[profile.best & (profile.problem == name)].iteration.tolist() == [
+            found["best"]
+        ]
+    assert json.loads((tmp_path / "results.json").read_text())["problems"] == problems
+    assert load_config(tmp_path / "config.toml") == load_config("quick")
+    report = (tmp_path / "report.html").read_text()
+    assert re.findall(r'(?:src|href)="(.{5})', report) == ["data:"] * 9
+
+
+def test_the_shipped_paper_config_is_full_size():
+    config = load_config("paper")
+    assert (len(config.problems), config.episodes, config.learning.folds) == (5, 500_000, 3)
+    assert (config.evaluation.batches, config.evaluation.runs, config.learning.baseline) == (
+        25,
+        20_000,
+        True,
+    )
+
+
+@pytest.mark.usefixtures("ladder_files")
+def test_own_files_awkward_names_and_a_problem_too_large_to_solve(spmn, tmp_path):
+    config, out = tmp_path / "own.toml", tmp_path / "out"
+    own = '{name = "domain.rddl", instance = "instance.rddl", label = "=../<b>[red]"}'
+    config.write_text(
+        f'problems = [{own}, {{name = "SysAdmin_MDP_ippc2011", instance = 5, horizon = 2}}]\n{SMALL}'
+    )
+    table = spmn("run", config, "--out", out, "--engine", "local")
+    assert "=../<b>[red]" in table
+    assert "<b>" not in (out / "report.html").read_text()
+    profile = pd.read_csv(out / "profile.csv")
+    assert profile.groupby("problem").exact.count().to_dict() == {
+        "'=../<b>[red]": 3,
+        "SysAdmin_MDP_ippc2011-5-h2": 0,
+    }
+    assert len(list((out / "models").glob("*/best.spmn"))) == 2
+    assert "Choose another folder" in spmn(
+        "run", config, "--out", out, "--engine", "local", "--seed", 1, status=2
+    )
+
+
+def test_ctrl_c_leaves_the_best_so_far_and_a_report(spmn, tmp_path, monkeypatch):
+    values = iter([0.0, 0.0])
+
+    def interrupt_the_third(*_):
+        for value in values:
+            return value
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(running, "cheap_exact_value", interrupt_the_third)
+    found = spmn("run", "quick", "--out", tmp_path, "--engine", "local", "--json", status=130)
+    navigation = found["problems"]["navigation"]
+    best = sp.load(tmp_path / "models" / "navigation" / "best.spmn")
+    assert best.nodes == navigation["iterations"][navigation["best"]]["nodes"]
+    assert "interrupted" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            'problems = ["navigation"]\nepisods = 5',
+            "Unknown key 'episods'. Did you mean 'episodes'?",
+        ),
+        (
+            'problems = ["navigation"]\n[learning]\nfold = 3',
+            "at learning: Unknown key 'fold'. Did you mean 'folds'?",
+        ),
+        (
+            'problems = ["navigation"]\nepisodes = -1',
+            "at episodes: Input should be greater than 0.",
+        ),
+        ('problems = ["navigation", "navigation"]', "Two problems are called 'navigation'"),
+        ('problems = ["navigaton"]', "Did you mean 'navigation'?"),
+        ("problems = [", "is not valid TOML"),
+    ],
+)
+def test_a_bad_config(spmn, tmp_path, content, message):
+    (tmp_path / "bad.toml").write_text(content)
+    assert message in spmn(
+        "run", tmp_path / "bad.toml", "--out", tmp_path / "out", "--engine", "local", status=2
+    )
+    assert not (tmp_path / "out").exists()
