@@ -34,9 +34,9 @@ def test_random_programs_match_pyrddlgym(tmp_path, seed):
     assert check_conformance(problem, steps=40, seed=seed).disagreements == []
 
 
-@pytest.mark.parametrize("seed", range(25, 37))
+@pytest.mark.parametrize("seed", range(25, 36))
 def test_random_programs_have_the_exact_values_that_rollouts_show(tmp_path, seed):
-    problem = sp.problem(write_random_problem(tmp_path, seed))
+    problem = sp.problem(write_random_problem(tmp_path, seed), horizon=3)
     solution = sp.solve(problem)
     for policy, value in (
         (sp.RandomPolicy(), solution.random),

@@ -39,8 +39,11 @@ class Fluent:
 
 
 def action_name(assignment: Mapping[str, bool | int | str]) -> str:
-    """Name a joint action by its non-default fluents: `noop`, `a`, `a+b` or `a=left`."""
-    parts = (name if value is True else f"{name}={value}" for name, value in assignment.items())
+    """Name a joint action by its non-default fluents: `noop`, `a`, `a+b`, `n=2` or `turn=@left`."""
+    parts = (
+        name if value is True else f"{name}={'@' * isinstance(value, str)}{value}"
+        for name, value in assignment.items()
+    )
     return "+".join(parts) or NOOP
 
 
@@ -52,5 +55,5 @@ def action_assignment(name: str) -> dict[str, bool | int | str]:
         if value in ("", "False"):
             assignment[fluent] = not value
         else:
-            assignment[fluent] = int(value) if value.lstrip("-").isdigit() else value
+            assignment[fluent] = value[1:] if value.startswith("@") else int(value)
     return assignment

@@ -31,7 +31,7 @@ def assign_roles(columns: Sequence[str], order: Order, decisions: Names, utility
             raise InputError(
                 f"A name is missing in '{order if isinstance(order, str) else names}'."
             )
-        return [match_name("column", str(name), columns) for name in listed]
+        return [match_name("column", str(name).strip(), columns) for name in listed]
 
     chosen, valued = set(positions(decisions)), list(dict.fromkeys(positions(utility)))
     if order is None and not chosen and not valued:
