@@ -1,6 +1,11 @@
 """What the benchmarks share: timing, pinning to one core, and Markdown tables."""
 
+import contextlib
+import json
 import os
+import subprocess
+import sys
+import tempfile
 import time
 
 import numpy as np
@@ -47,7 +52,7 @@ def step_seconds(env, actions):
             started = time.perf_counter()
             for action in actions:
                 steps += 1
-                if env.step(action)[2]:
+                if True in env.step(action)[2:4]:
                     break
             spent += time.perf_counter() - started
         best = min(best, spent / steps)
@@ -73,3 +78,22 @@ def row(*cells):
 
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
+
+
+def command(*arguments, **options):
+    """Run `spmn ... --json`. Returns its result, its seconds, and its peak memory in MB.
+
+    Memory is the proportional set size of all its processes, sampled five times a second.
+    """
+    line = [sys.executable, "-m", "spmn_planning", *map(str, arguments), "--json"]
+    with tempfile.TemporaryFile() as output:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(line, stdout=output, stderr=subprocess.DEVNULL, **options)
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+                process.wait(0.2)
+        spent = time.perf_counter() - started
+        output.seek(0)
+        return json.load(output), spent, peak / 2**20

@@ -58,8 +58,13 @@ def _parser() -> Any:
             raise _BadTokenError(token)
 
     parser = StrictParser()
-    # The defaults write parser tables into site-packages.
-    parser.build(start="rddl", write_tables=False, debug=False, errorlog=yacc.NullLogger())
+    # Use pyRDDLGym's parser tables if it has written them, but never write into site-packages.
+    parser.build(
+        tabmodule="pyRDDLGym.core.parser.parsetab",
+        write_tables=False,
+        debug=False,
+        errorlog=yacc.NullLogger(),
+    )
     return parser
 
 

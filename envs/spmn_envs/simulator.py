@@ -11,13 +11,12 @@ from spmn_envs.compiler.assembly import Memory, pack_bits, unpack_bits
 from spmn_envs.compiler.programs import (
     ACTION_ROW,
     FIRST_FLUENT_ROW,
-    RESULT_PLANE,
     REWARD_ROW,
     TERMINATED_PLANE,
 )
+from spmn_envs.masks import legal_actions
 from spmn_envs.problems import Problem
 
-_MASK_WORDS_AT_ONCE = 2048
 _STATUS = (TERMINATED_PLANE, machine.ACTIVE_PLANE)
 
 
@@ -53,11 +52,12 @@ class Simulator:
         self._observed = slice(first, first + count) if contiguous else list(problem.observed)
         self._unloaded = False
 
-        single = self._programs.memory(1)
+        # Two lanes, because a batch of one has a kernel of its own that most runs never need.
+        single = self._programs.memory(2)
         single.integers[FIRST_FLUENT_ROW:, 0] = [fluent.default for fluent in problem.fluents]
         self._load(single)
         self._initial_planes = -(single.planes & np.uint64(1))
-        self._initial_reals = single.reals
+        self._initial_reals = single.reals[:, :1]
         self.restart()
 
     def _bind_views(self) -> None:
@@ -187,35 +187,10 @@ class Simulator:
         return pairs.view(np.uint32)[odd : odd + self.episodes]
 
     def action_masks(self) -> Bools | None:
-        """Which actions are legal in each episode, or None if all always are.
-
-        Where the constraints allow nothing, the first action counts as legal.
-        """
-        programs = self._programs
-        if not programs.has_masks:
+        """Which actions are legal in each episode, or None if all always are."""
+        if not self._programs.has_masks:
             return None
-        # Here a lane is an action, and each episode's state is spread over whole words.
-        legal, action_planes = programs.legal
-        count = self.problem.action_count
-        words = -(-count // machine.WORD)
-        state = unpack_bits(self._memory.planes, self._lanes)[:, self._skip :]
-        masks = np.empty((self.episodes, count), bool)
-        chunk = max(1, _MASK_WORDS_AT_ONCE // words)
-        for start in range(0, self.episodes, chunk):
-            spread = -state[:, start : start + chunk].astype(np.uint64).repeat(words, axis=1)
-            actions = np.tile(action_planes, spread.shape[1] // words)
-            reals = self._memory.reals[:, self._skip + start :][:, :chunk]
-            lanes = spread.shape[1] * machine.WORD
-            memory = Memory(
-                np.concatenate([spread, actions]),
-                self._memory.integers,
-                reals.repeat(words * machine.WORD, axis=1)
-                if len(reals) > 1
-                else np.empty((0, lanes)),
-            )
-            legal.run(memory)
-            masks[start : start + chunk] = unpack_bits(
-                memory.planes[RESULT_PLANE].reshape(-1, words), count
-            )
-        masks[:, 0] |= ~masks.any(axis=1)
-        return masks
+        planes = unpack_bits(self._memory.planes, self._lanes)
+        return legal_actions(
+            self._programs, planes[:, self._skip :], self._memory.reals[:, self._skip :]
+        )

@@ -1,26 +1,53 @@
-"""The parts of pyRDDLGym that we use, imported without its side effects. This takes a second."""
+"""The parts of pyRDDLGym that we use, each imported on first use and without side effects."""
 
+import importlib
+import importlib.util
 import os
-from unittest import mock
+import sys
+from typing import Any
+
+_LIGHT = {
+    "RDDLLiftedModel": "compiler.model",
+    "RDDLlex": "parser.parser",
+    "RDDLParser": "parser.parser",
+    "RDDLSimulator": "simulator",
+}
+_DRAWING = {"BaseAgent": "policy", "ChartVisualizer": "visualizer.chart", "RDDLEnv": "env"}
 
 # pygame's greeting would land in our standard output.
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
-# pyRDDLGym switches matplotlib to a backend without windows, which would hide the user's own plots.
-with mock.patch("matplotlib.use"):
-    from pyRDDLGym.core.compiler.model import RDDLLiftedModel
-    from pyRDDLGym.core.env import RDDLEnv
-    from pyRDDLGym.core.parser.parser import RDDLlex, RDDLParser
-    from pyRDDLGym.core.policy import BaseAgent
-    from pyRDDLGym.core.simulator import RDDLSimulator
-    from pyRDDLGym.core.visualizer.chart import ChartVisualizer
 
-__all__ = [
-    "BaseAgent",
-    "ChartVisualizer",
-    "RDDLEnv",
-    "RDDLLiftedModel",
-    "RDDLParser",
-    "RDDLSimulator",
-    "RDDLlex",
-]
+def __getattr__(name: str) -> Any:
+    if name in _LIGHT:
+        _defer_package()
+        return getattr(importlib.import_module(f"pyRDDLGym.core.{_LIGHT[name]}"), name)
+    if name not in _DRAWING:
+        raise AttributeError(name)
+    return load_drawing(f"pyRDDLGym.core.{_DRAWING[name]}:{name}")
+
+
+def load_drawing(name: str) -> Any:
+    """Import `module:name` without letting it select a backend that hides the user's own plots."""
+    import pkgutil
+    from unittest import mock
+
+    with mock.patch("matplotlib.use"):
+        return pkgutil.resolve_name(name)
+
+
+def _defer_package() -> None:
+    """Put off pyRDDLGym's `__init__` until someone needs it: it loads pyplot and pygame."""
+    spec = None if "pyRDDLGym" in sys.modules else importlib.util.find_spec("pyRDDLGym")
+    if spec is None:
+        return
+    package = sys.modules["pyRDDLGym"] = importlib.util.module_from_spec(spec)
+
+    def finish(name: str) -> Any:
+        if name == "core" or name.startswith("_"):
+            raise AttributeError(name)
+        del package.__getattr__
+        spec.loader.exec_module(package)  # type: ignore[union-attr]
+        return getattr(package, name)
+
+    package.__getattr__ = finish  # type: ignore[method-assign]

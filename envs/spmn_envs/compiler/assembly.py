@@ -84,10 +84,11 @@ class Program:
             floats = np.zeros((max(len(floats), self.real_registers), m.BLOCK_LANES))
             _registers.held = bits, floats
         planes, integers, reals = memory
+        lanes = reals.shape[1]
         # fmt: off
         fault = m.run(
             self.code, self.terms, self.numbers, bits, floats, planes, integers, reals,
-            reals.shape[1], first_word, key, step,
+            None if lanes == 1 else lanes, first_word, key, step,
         )
         # fmt: on
         if fault >= 0:

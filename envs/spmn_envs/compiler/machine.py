@@ -60,7 +60,11 @@ BINARY_FUNCTIONS = ("/", "div", "mod", "min", "max", "pow", "hypot", "poisson")
 FUNCTIONS = UNARY_FUNCTIONS + BINARY_FUNCTIONS
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_ZERO, _ONE = np.uint64(0), np.uint64(1)
+_ZERO, _ONE, _TWO, _FOUR = map(np.uint64, (0, 1, 2, 4))
+_A, _B, _C = 0xAA, 0xCC, 0xF0
+_LOGIC = (_A & _B, _A | _B, _A & ~_B, ~_A & 0xFF, _A ^ _B, _A & _B | ~_A & _C)
+_TRUTH_TABLES = np.uint64(int.from_bytes(_LOGIC, "little"))
+"""One byte for each operation from AND to CHOOSE."""
 _LANES = np.uint64(WORD)
 _POLICY_SITE = -1
 
@@ -149,16 +153,18 @@ def run(
     planes: Ints,
     integers: Ints,
     reals: Floats,
-    lanes: int,
+    batch: int | None,
     first_word: int,
     key: int,
     step: int,
 ) -> int:
-    """Run a program over `lanes` lanes, and return the number of a fault, or -1.
+    """Run a program over `batch` lanes, and return the number of a fault, or -1.
 
     `bits` and `floats` are the registers. `planes` (one bit per lane), `integers` and `reals` are
     the memory, with one row per variable. Indices are unsigned so that the loops vectorise.
+    A batch of None is one lane, for which Numba compiles a version without the loops.
     """
+    lanes = 1 if batch is None else batch
     fractions = numbers.view(np.uint64)
     for block in range((lanes + BLOCK_LANES - 1) // BLOCK_LANES):
         word0, lane0 = np.uint64(block * BLOCK_WORDS), np.uint64(block * BLOCK_LANES)
@@ -168,7 +174,13 @@ def run(
         for line in range(len(code)):
             operation, t = code[line, 0], code[line, 1]
             a, b, c = code[line, 2], code[line, 3], code[line, 4]
-            if operation == AND:
+            if batch is None and operation <= CHOOSE:
+                # With one lane, a mispredicted jump would cost far more than the logic itself.
+                inputs = (
+                    (bits[a, 0] & _ONE) + (bits[b, 0] & _ONE) * _TWO + (bits[c, 0] & _ONE) * _FOUR
+                )
+                bits[t, 0] = _TRUTH_TABLES >> np.uint64(8 * operation) + inputs
+            elif operation == AND:
                 for w in range(words):
                     bits[t, w] = bits[a, w] & bits[b, w]
             elif operation == OR:

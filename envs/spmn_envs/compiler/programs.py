@@ -54,6 +54,9 @@ class Programs:
         self._plane = (FIRST_FLUENT_PLANE + offsets(widths)).tolist()
         self._real_row = (1 + offsets([fluent.labels is None for fluent in fluents])).tolist()
         self.has_masks = bool(constraints)
+        read = map(dynamics.graph.__getitem__, dynamics.graph.beneath(constraints))
+        self.mask_fluents = np.array([node.detail for node in read if node.kind == "state"], int)
+        """The fluents on which the legal actions depend."""
         self.can_end = (dynamics.terminal, dynamics.broken) != (Graph.FALSE, Graph.FALSE)
 
     def memory(self, lanes: int) -> Memory:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.errors import TooLargeError
-from spmn_envs.exact.outcomes import LANES_AT_ONCE, Batch, list_outcomes
+from spmn_envs.exact.outcomes import Batch, list_outcomes
 from spmn_envs.exact.products import Products, list_states, support_sizes
 from spmn_envs.exact.rows import Packing, RowIndex
 from spmn_envs.problems import Problem
@@ -21,7 +21,7 @@ class Budget:
     """How much exact computation to attempt. Limits count work, so no machine differs."""
 
     states: int = 2_000_000
-    pairs: int = 200_000_000
+    pairs: int = 100_000_000
     """States times actions, legal or not."""
     outcomes: int = 5_000_000
     """Legal state-action pairs, times the outcomes of any draws that several fluents share."""
@@ -37,6 +37,7 @@ class Budget:
             raise TooLargeError(f"it has more than {getattr(self, limit):,} {what}")
 
 
+_PAIRS_AT_ONCE = 1 << 18
 FULL = Budget()
 CHEAP = Budget(200_000, 20_000_000, 500_000, 25_000_000, 10_000_000, 2_000_000_000)
 """About a second. For exact values that merely accompany a simulation."""
@@ -116,7 +117,7 @@ class _Search:
     def run(self, steps: float) -> Chain:
         initial = np.array([[fluent.default for fluent in self._fluents]], np.int32)
         self._states.add(self._packing.pack(initial))
-        chunk = max(1, LANES_AT_ONCE // self._problem.action_count)
+        chunk = max(1, _PAIRS_AT_ONCE // self._problem.action_count)
         done = 0
         for step in itertools.count():
             known = len(self._states)
@@ -150,7 +151,7 @@ class _Search:
         states = self._packing.unpack(self._states.rows[start:stop])
         state, action = np.nonzero(self._available(states))
         self._pairs.append((start + state, action))
-        for batch in list_outcomes(self._program, states.T.take(state, axis=1).T, action):
+        for batch in list_outcomes(self._program, states, state, action):
             self._outcome_count += len(batch.pair)
             self._check_outcomes(self._outcome_count)
             product = self._add_products(batch)

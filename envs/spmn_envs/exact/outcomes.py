@@ -15,7 +15,7 @@ from spmn_envs.compiler.programs import (
     Outcomes,
 )
 
-LANES_AT_ONCE = 16_384
+_LANES_AT_ONCE = 16_384
 
 
 class Batch(NamedTuple):
@@ -31,15 +31,17 @@ class Batch(NamedTuple):
     """The chance that each independent fluent is true."""
 
 
-def list_outcomes(outcomes: Outcomes, states: Ints, actions: Ints) -> Iterator[Batch]:
-    """Run the program once per outcome.
+def list_outcomes(
+    outcomes: Outcomes, states: Ints, state_of: Ints, actions: Ints
+) -> Iterator[Batch]:
+    """Run the program once per outcome of each pair of a row of `states` and an action.
 
     A lane forces some draws to succeed and lets all later ones fail. Each later draw that could
     have succeeded starts a new lane, in which it does.
     """
     size, draws = states.shape[1], outcomes.shared_draws
-    pairs = np.arange(len(actions))
-    pending = [(pairs, np.zeros((draws, len(pairs)), bool), np.full(len(pairs), -1))]
+    parts = np.split(np.arange(len(actions)), range(_LANES_AT_ONCE, len(actions), _LANES_AT_ONCE))
+    pending = [(part, np.zeros((draws, len(part)), bool), np.full(len(part), -1)) for part in parts]
     while pending:
         pair, forced, last_forced = pending.pop()
         memory = Memory.allocate(
@@ -50,7 +52,9 @@ def list_outcomes(outcomes: Outcomes, states: Ints, actions: Ints) -> Iterator[B
         )
         memory.planes[FIRST_FLUENT_PLANE:] = pack_bits(forced)
         memory.integers[ACTION_ROW] = actions[pair]
-        memory.integers[FIRST_FLUENT_ROW : FIRST_FLUENT_ROW + size] = states.T.take(pair, axis=1)
+        memory.integers[FIRST_FLUENT_ROW : FIRST_FLUENT_ROW + size] = states.T.take(
+            state_of[pair], axis=1
+        )
         outcomes.program.run(memory)
 
         chances = memory.reals[1 : 1 + draws]
@@ -63,8 +67,8 @@ def list_outcomes(outcomes: Outcomes, states: Ints, actions: Ints) -> Iterator[B
             memory.reals[1 + draws :].T,
         )
         draw, lane = np.nonzero(uncertain & (np.arange(draws)[:, None] > last_forced))
-        for start in range(0, len(lane), LANES_AT_ONCE):
-            draw_part, lane_part = draw[start:][:LANES_AT_ONCE], lane[start:][:LANES_AT_ONCE]
+        for start in range(0, len(lane), _LANES_AT_ONCE):
+            draw_part, lane_part = draw[start:][:_LANES_AT_ONCE], lane[start:][:_LANES_AT_ONCE]
             more = forced[:, lane_part]
             more[draw_part, np.arange(len(lane_part))] = True
             pending.append((pair[lane_part], more, draw_part))

@@ -77,7 +77,7 @@ class ProblemEnv(gym.Env[Any, Any]):
         return observation, reward, terminated, truncated, info
 
     def _update_mask(self) -> None:
-        state = self._simulator.states().tobytes()
+        state = self._simulator.states()[0].take(self.problem.programs.mask_fluents).tobytes()
         if state not in self._known_masks:
             if len(self._known_masks) * (len(state) + len(self._mask)) > _MASK_CACHE_BYTES:
                 self._known_masks.clear()

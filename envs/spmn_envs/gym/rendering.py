@@ -1,12 +1,12 @@
 """Frames of an episode, drawn by pyRDDLGym's visualisers."""
 
-import pkgutil
 from typing import Any
 
 import numpy as np
 
 from spmn_common.arrays import Ints
 from spmn_common.errors import InputError
+from spmn_envs import upstream
 from spmn_envs.parsing import RDDLText, parse
 from spmn_envs.problems import Problem
 
@@ -33,12 +33,12 @@ class Renderer:
     def frame(self, step: int, state: dict[str, Any]) -> Ints:
         """An RGB image. The chart advances with every drawing, so each step is drawn only once."""
         if self._visualizer is None:
-            from spmn_envs.upstream import ChartVisualizer
-
             text, name, horizon = self._recipe
             model = parse(text)
             model.horizon = horizon + 1
-            self._visualizer = (pkgutil.resolve_name(name) if name else ChartVisualizer)(model)
+            self._visualizer = (upstream.load_drawing(name) if name else upstream.ChartVisualizer)(
+                model
+            )
         if self._latest is None or self._latest[0] != step:
             self._latest = step, np.array(self._visualizer.render(state).convert("RGB"))
         return self._latest[1]
