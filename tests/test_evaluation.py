@@ -71,6 +71,7 @@ def test_memory_does_not_grow_with_the_rollouts(navigation):
 @pytest.mark.parametrize(
     ("name", "settings", "reason"),
     [
+        ("crossing-traffic", {}, "it was learned from navigation, which has no fluent"),
         ("elevators", {}, "it observes 'robot-at___x1__y1'"),
         (
             "navigation",

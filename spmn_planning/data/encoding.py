@@ -141,4 +141,4 @@ def _from_trajectories(data: Trajectories) -> Table:
                 variables[index].cuts or variables[index].labels, columns[index]
             )
     utilities = tuple(Utility(at_step(REWARD, step), step + 1) for step in range(data.horizon))
-    return Table.from_columns(Schema(tuple(variables), utilities), columns, rewards)
+    return Table.from_columns(Schema(tuple(variables), utilities, data.problem), columns, rewards)

@@ -79,6 +79,8 @@ class Schema:
 
     variables: tuple[Variable, ...]
     utilities: tuple[Utility, ...] = ()
+    problem: str | None = None
+    """The problem whose trajectories these are, if they are trajectories."""
 
     @functools.cached_property
     def decisions(self) -> tuple[int, ...]:
@@ -122,7 +124,8 @@ class Schema:
             )
             for each in content["variables"]
         )
-        return cls(variables, tuple(Utility(**each) for each in content["utilities"]))
+        utilities = tuple(Utility(**each) for each in content["utilities"])
+        return cls(variables, utilities, content["problem"])
 
 
 def match_name(kind: str, name: str, names: Sequence[str]) -> int:

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from spmn_planning.experiment.results import ProblemResult
 
-_ANYTIME, _BATCH, _OPTIMAL, _RANDOM = "#0b63ad", "#d55e00", "#00875f", "#777777"
+_ANYTIME, _BATCH, _OPTIMAL, _RANDOM = "#0b63ad", "#d55e00", "#a9e0c8", "#777777"
 PANELS = {
     "reward": "Average reward",
     "log_likelihood": "Log-likelihood (cross-validated)",
@@ -54,17 +54,15 @@ def _draw(axes: Axes, result: ProblemResult, name: str) -> None:
         label="returned",
         zorder=4,
     )
-    levels = [(getattr(result.baseline, name, None), "LearnSPMN", _BATCH, "--")]
+    levels = [(getattr(result.baseline, name, None), "LearnSPMN", _BATCH, "--", 1.4)]
     if name == "reward":
+        # A broad band stays visible under the lines that reach it.
         optimal = "upper bound" if result.optimal_is_upper_bound else "optimal"
-        levels = [
-            (result.optimal, optimal, _OPTIMAL, "-"),
-            *levels,
-            (result.random, "random", _RANDOM, ":"),
-        ]
-    for level, label, colour, style in levels:
+        levels.insert(0, (result.optimal, optimal, _OPTIMAL, "-", 7))
+        levels.append((result.random, "random", _RANDOM, ":", 1.4))
+    for level, label, colour, style, width in levels:
         if level is not None:
-            axes.axhline(level, color=colour, linestyle=style, linewidth=1.4, label=label)
+            axes.axhline(level, color=colour, linestyle=style, linewidth=width, label=label)
 
     axes.set_title(PANELS[name], fontsize=10, loc="left")
     axes.set_xlabel("iteration", fontsize=9)

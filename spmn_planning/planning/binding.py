@@ -59,6 +59,8 @@ def bind_to_problem(schema: Schema, problem: "Problem") -> list[StageBinding]:
         names = [base_name(variable, step) for variable in variables]
         if unknown := [name for name in names if name not in fluents and name != ENDED]:
             raise misfit(f"it observes '{unknown[0]}', and the problem has no such fluent")
+        if schema.problem and (extra := [name for name in fluents if name not in names]):
+            raise misfit(f"it was learned from {schema.problem}, which has no fluent '{extra[0]}'")
         choice = schema.variables[decision]
         actions = range(problem.action_count) if choice.is_ordered else problem.actions
         if unknown := sorted(map(str, set(choice.labels).difference(actions))):
