@@ -73,6 +73,12 @@ def test_two_observations_and_two_decisions_together(rng):
         assert model.decide({"a": a, "d": d, "b": b}).choice == 1 ^ a ^ b ^ d
 
 
+def test_three_observations_that_matter_only_together(rng):
+    frame = coins(rng, 8000, [*NOISE[:3], *"abcd"])
+    frame["u"] = frame.a ^ frame.b ^ frame.c ^ frame.d
+    assert learn(frame, [["a", *NOISE[:3], "b", "c"], "d"]).meu() == pytest.approx(1)
+
+
 def test_four_decisions_that_matter_only_together(rng):
     frame = coins(rng, 3000, "defg")
     frame["u"] = frame.d ^ frame.e ^ frame.f ^ frame.g
@@ -96,6 +102,21 @@ def test_what_drove_the_logs_stays_conditioned_on(rng, habit):
     model = learn(frame, [[*NOISE[:5], "hard"], "d"])
     assert [model.decide(given).choice for given in ({}, {"hard": 0}, {"hard": 1})] == [1, 1, 1]
     assert model.meu() == pytest.approx(-1, abs=0.12)
+
+
+def test_ten_weak_confounders(rng):
+    frame = coins(rng, 30_000, NOISE[:10])
+    severity = frame.sum(axis=1) - 5
+    frame["d"] = 1 * (rng.logistic(size=len(frame)) < 0.8 * severity)
+    frame["u"] = -severity + 0.4 * frame.d + rng.normal(size=len(frame))
+    model = learn(frame, [NOISE[:10], "d"])
+    assert model.meu() == pytest.approx(0.4, abs=0.08)
+    assert (
+        np.mean(
+            [model.decide(row).choice for row in frame[NOISE[:10]].head(100).to_dict("records")]
+        )
+        > 0.8
+    )
 
 
 def test_a_confounder_from_an_earlier_stage(rng):

@@ -1,6 +1,7 @@
 """Sorting the histories before one decision into contexts, by a tree of questions."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from spmn_planning.learning.decisions.evidence import (
     weigh_questions,
 )
 from spmn_planning.learning.decisions.questions import Questions
-from spmn_planning.learning.decisions.values import Estimates, refine
+from spmn_planning.learning.decisions.estimates import Estimates, estimate
 from spmn_planning.learning.limits import Deadline
 from spmn_planning.learning.statistics import log_bayes_factor, sum_by
 
@@ -22,9 +23,9 @@ _EVIDENCE_TO_SPLIT = 1.0
 """A log Bayes factor, on top of the allowance for the number of questions."""
 
 # Why a node is split, most urgent first, and the prior chance that such a split changes no value.
+# The last entry also serves the root.
 _FOR_POLICY, _REQUIRED, _FOR_LIKELIHOOD, _NO_REASON = range(4)
-_UNCHANGED = np.array([0.3, 0.8, 0.9])
-_UNCHANGED_AT_ROOT = 0.5
+_UNCHANGED = np.array([0.5, 0.8, 0.9, 0.5])
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,17 @@ class Contexts:
     """Whether no split at all was."""
 
 
+class _Layer(NamedTuple):
+    """The nodes at one depth, with the fields of `Tree`."""
+
+    nodes: Ints
+    question: Ints
+    yes: Ints
+    parent: Ints
+    cause: Ints
+    """Why each node's parent was split."""
+
+
 def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadline) -> Contexts:
     """Split on present observations while that adds anything, and on every required question."""
     table, questions = stage.table, stage.questions
@@ -91,30 +103,18 @@ def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadli
     moments = sum_by(kind, stage.moments, len(example))
     answers, choice = questions.answers(table, asked, example), table.codes[stage.decision, example]
 
-    levels: list[tuple[Ints, Ints, Ints, Estimates]] = []
+    layers: list[_Layer] = []
     node_of_kind = np.zeros(len(example), np.int64)
     kinds, position = np.arange(len(example)), np.zeros(len(example), np.int64)
-    parent, start = np.array([LEAF]), 0
-    coarse, unchanged, afresh = (
-        Estimates.unknown(stage.choices),
-        np.array([_UNCHANGED_AT_ROOT]),
-        np.array([True]),
-    )
+    nodes, parent, cause = np.array([0]), np.array([LEAF]), np.array([_NO_REASON])
     spare, held_back = most_contexts - 1, set[int]()
     for_policy, policy_questions = np.array([True]), []
-    while len(parent):
+    while len(nodes):
         deadline.check()
-        width = len(parent)
-        totals = sum_by(
-            position * stage.choices + choice[kinds],
-            moments[kinds, :FIRST_OUTCOME],
-            width * stage.choices,
+        strata = Strata.of(kinds, position, choice[kinds], len(nodes))
+        best, reason, limited = _choose(
+            weigh_questions(answers, moments, strata), np.isin(asked, required), spare
         )
-        estimates = refine(coarse, totals.reshape(width, stage.choices, -1), unchanged, afresh)
-        evidence = weigh_questions(
-            answers, moments, Strata.of(kinds, position, choice[kinds], width)
-        )
-        best, reason, limited = _choose(evidence, np.isin(asked, required), spare)
         split = np.flatnonzero(reason != _NO_REASON)
         spare -= int(np.sum(reason[split] != _REQUIRED))
         held_back.update(
@@ -123,33 +123,34 @@ def grow_tree(stage: Stage, required: Ints, most_contexts: int, deadline: Deadli
         for_policy = for_policy[split] & (reason[split] != _FOR_LIKELIHOOD)
         policy_questions.append(asked[best[split[for_policy]]])
 
-        question, yes = np.full(width, LEAF), np.full(width, LEAF)
-        question[split], yes[split] = asked[best[split]], start + width + 2 * np.arange(len(split))
-        levels.append((question, yes, parent, estimates))
+        children = nodes[-1] + 1 + np.arange(2 * len(split))
+        question, yes = np.full(len(nodes), LEAF), np.full(len(nodes), LEAF)
+        question[split], yes[split] = asked[best[split]], children[::2]
+        layers.append(_Layer(nodes, question, yes, parent, cause))
         going_on = question[position] != LEAF
         kinds, position = kinds[going_on], position[going_on]
         node_of_kind[kinds] = yes[position] + 1 - answers[kinds, best[position]]
-
-        halves = split.repeat(2)
-        parent, start, for_policy = start + halves, start + width, for_policy.repeat(2)
-        position = node_of_kind[kinds] - start
-        # What a coarser context says is confounded by whatever drove the logged choices.
-        afresh = evidence.choice[halves, best[halves]] > _EVIDENCE_TO_SPLIT
-        coarse, unchanged = (
-            estimates.take(halves),
-            np.where(afresh, _UNCHANGED_AT_ROOT, _UNCHANGED[reason[halves]]),
+        position = node_of_kind[kinds] - nodes[-1] - 1
+        nodes, parent, cause, for_policy = (
+            children,
+            nodes[split].repeat(2),
+            reason[split].repeat(2),
+            for_policy.repeat(2),
         )
 
-    question, yes, parent = (
-        np.concatenate([level[field] for level in levels]) for field in range(3)
+    whole = _Layer(*map(np.concatenate, zip(*layers, strict=True)))
+    leaves = np.flatnonzero(whole.question == LEAF)
+    context = np.searchsorted(leaves, node_of_kind)
+    totals = sum_by(
+        context * stage.choices + choice, moments[:, :FIRST_OUTCOME], len(leaves) * stage.choices
     )
-    leaves = np.flatnonzero(question == LEAF)
-    estimates = Estimates(
-        *map(np.concatenate, zip(*(level[3] for level in levels), strict=True))
-    ).take(leaves)
+    levels, by_choice = (
+        [layer.nodes for layer in layers],
+        totals.reshape(len(leaves), stage.choices, -1),
+    )
     return Contexts(
-        Tree(question, yes, parent, np.searchsorted(leaves, node_of_kind)[kind]),
-        estimates,
+        Tree(whole.question, whole.yes, whole.parent, context[kind]),
+        estimate(levels, whole.parent, _UNCHANGED[whole.cause], leaves, by_choice),
         np.unique(np.concatenate(policy_questions)),
         is_policy_complete=_FOR_POLICY not in held_back,
         is_complete=held_back == {_NO_REASON},

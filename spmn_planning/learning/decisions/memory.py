@@ -25,6 +25,7 @@ _EVIDENCE_TO_REQUIRE = 4.0
 """A log Bayes factor, on top of the allowance for the number of candidates. It is higher than for
 an ordinary split, because a remembered variable multiplies the contexts of earlier decisions."""
 _MOST_PAIRED_QUESTIONS = 512
+_MOST_JOINT_VARIABLES = 12
 
 
 def find_contexts(stage: Stage, required: Ints, limits: Limits, deadline: Deadline) -> Contexts:
@@ -87,7 +88,7 @@ class _Search:
         single = self._best(np.maximum(_on_value(evidence), _anywhere(evidence.choice)))
         if single or not evidence.freedom.any():
             return single
-        return self._pair(strata) or self._with_decisions(context)
+        return self._pair(strata) or self._jointly(context)
 
     def for_likelihood(self, context: Ints) -> list[int]:
         strata = self._strata(context, self._choice)
@@ -121,33 +122,35 @@ class _Search:
             else []
         )
 
-    def _with_decisions(self, context: Ints) -> list[int]:
-        """Effects that show only given the earlier decisions: of no, one or two more questions."""
-        stage = self._stage
-        earlier = list(stage.table.schema.decisions[: stage.index])
-        if not earlier:
-            return []
+    def _jointly(self, context: Ints) -> list[int]:
+        """Effects that show only given the earlier decisions, or only in many variables at once."""
+        codes, schema = self._stage.table.codes, self._stage.table.schema
         base = self._groups(context, self._choice)
 
-        def evidence(decisions: list[int], questions: list[int]) -> float:
-            finer = self._groups(base, *stage.table.codes[decisions], *self._answers.T[questions])
+        def evidence(variables: list[int], questions: list[int]) -> float:
+            finer = self._groups(base, *codes[variables], *self._answers.T[questions])
             return _evidence_for_refining(base, finer, self._values)
 
-        extra: list[int] = []
-        score = evidence(earlier, extra)
-        if score <= _EVIDENCE_TO_REQUIRE:
-            strata = self._strata(context, self._groups(self._choice, *stage.table.codes[earlier]))
-            evidence_of_one = self._weigh(self._values, strata)
-            extra = self._best(_on_value(evidence_of_one)) or self._pair(strata)
+        variables, extra = list(schema.decisions[: self._stage.index]), list[int]()
+        if not variables or evidence(variables, []) <= _EVIDENCE_TO_REQUIRE:
+            if variables:
+                strata = self._strata(context, self._groups(self._choice, *codes[variables]))
+                extra = self._best(_on_value(self._weigh(self._values, strata))) or self._pair(
+                    strata
+                )
             if not extra:
-                return []
-            score = evidence(earlier, extra)
-        for decision in list(earlier):
-            fewer = [each for each in earlier if each != decision]
+                variables = np.unique(self._variable)[
+                    -min(self._most_variables, _MOST_JOINT_VARIABLES) :
+                ].tolist()
+                if evidence(variables, []) <= _EVIDENCE_TO_REQUIRE:
+                    return []
+        score = evidence(variables, extra)
+        for variable in list(variables):
+            fewer = [each for each in variables if each != variable]
             without = evidence(fewer, extra)
             if without >= score:
-                earlier, score = fewer, without
-        return extra + np.flatnonzero(np.isin(self._variable, earlier)).tolist()
+                variables, score = fewer, without
+        return extra + np.flatnonzero(np.isin(self._variable, variables)).tolist()
 
 
 def _anywhere(evidence: Floats) -> Floats:
@@ -177,5 +180,22 @@ def _evidence_for_refining(coarse: Ints, fine: Ints, moments: Floats) -> float:
     between = np.bincount(owner, parts[:, SUM] ** 2 / parts[:, COUNT]) - level
     spread = wholes[:, SQUARES] - level
     noisy = spread > 1e-9 * wholes[:, SQUARES]
-    statistic = (between[noisy] * (wholes[noisy, COUNT] - 1) / spread[noisy]).sum()
-    return float(log_bayes_factor(statistic, (np.bincount(owner)[noisy] - 1).sum()))
+    count, variance = wholes[noisy, COUNT], spread[noisy] / wholes[noisy, COUNT]
+    groups = np.bincount(owner)[noisy]
+    excess, freedom = (
+        (between[noisy] / variance * (count - 1) / count - groups + 1).sum(),
+        (groups - 1).sum(),
+    )
+    # Heavy tails widen the statistic's spread under chance, most of all in small groups.
+    deviations = moments[:, SUM] / moments[:, COUNT] - (wholes[:, SUM] / wholes[:, COUNT])[coarse]
+    kurtosis = (
+        np.bincount(coarse, moments[:, COUNT] * np.square(deviations**2))[noisy]
+        / count
+        / variance**2
+        - 3
+    )
+    smallness = (
+        np.bincount(owner, 1 / parts[:, COUNT])[noisy] - (groups**2 + 2 * groups - 2) / count
+    )
+    widening = np.maximum(kurtosis * smallness, 0).sum() / max(2 * freedom, 1)
+    return float(log_bayes_factor(freedom + excess / np.sqrt(1 + widening), freedom))
