@@ -26,22 +26,25 @@ def test_one_environment(navigation_model, backend):
         agent.act(observation)
 
 
-def test_a_batch_whose_episodes_end_at_different_times(ladder_files):
-    ladder = sp.problem(*ladder_files, discount=1)
-    ladder_model = sp.LearnSPMN(random_state=0).fit(sp.collect(ladder, 20_000)).model_
-    env = gym.wrappers.vector.RecordEpisodeStatistics(
-        gym.make_vec("spmn/RDDL-v0", 500, problem=ladder), 10**5
-    )
-    agent, done = sp.Agent(ladder_model), np.zeros(500, bool)
+def test_a_batch_whose_episodes_end_at_different_times(ladder):
+    agent = sp.Agent(sp.LearnSPMN(random_state=0).fit(sp.collect(ladder, 20_000)).model_)
+    env = gym.make_vec("spmn/RDDL-v0", 2000, problem=ladder)
     observations, info = env.reset(seed=0)
+    done, (steps, earned), returns, lengths = np.zeros(2000, bool), np.zeros((2, 2000)), [], set()
     for _ in range(40):
-        observations, _, terminated, truncated, info = env.step(
+        observations, rewards, terminated, truncated, info = env.step(
             agent.act(observations, info["action_mask"], done)
         )
-        done = terminated | truncated
         assert not info["illegal_action"].any()
-    assert len(set(env.length_queue)) > 1
-    assert np.mean(env.return_queue) == pytest.approx(sp.solve(ladder).value, abs=0.08)
+        earned, steps = (
+            np.where(done, 0, earned + 0.9**steps * rewards),
+            np.where(done, 0, steps + 1),
+        )
+        done = terminated | truncated
+        returns += earned[done].tolist()
+        lengths.update(steps[done])
+    assert lengths == {3, 4}
+    assert np.mean(returns) == pytest.approx(sp.solve(ladder).value, abs=0.05)
 
 
 @pytest.mark.parametrize("with_problem", [False, True])

@@ -67,14 +67,14 @@ def test_own_files_awkward_names_and_a_problem_too_large_to_solve(spmn, tmp_path
 
 
 def test_ctrl_c_leaves_the_best_so_far_and_a_report(spmn, tmp_path, monkeypatch):
-    values = iter([0.0, 0.0])
+    values = iter([0.0])
 
-    def interrupt_the_third(*_):
+    def interrupt_the_second(*_):
         for value in values:
             return value
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(running, "cheap_exact_value", interrupt_the_third)
+    monkeypatch.setattr(running, "cheap_exact_value", interrupt_the_second)
     found = spmn("run", "quick", "--out", tmp_path, "--engine", "local", "--json", status=130)
     navigation = found["problems"]["navigation"]
     best = sp.load(tmp_path / "models" / "navigation" / "best.spmn")

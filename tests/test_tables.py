@@ -27,6 +27,7 @@ def read(tmp_path, content):
     "content",
     [
         text("\t"),
+        text().replace("-", "\u2212").replace("é", "e\u0301", 2),
         text(";").replace(".", ","),
         text(" , "),
         text(ending="\r\r\n"),
@@ -37,7 +38,7 @@ def read(tmp_path, content):
         "Weather log, 2026;;\n;;\n" + text(";") + ";;\n\n",
         text().replace("grey", "Grey", 2),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_as_people_save_it(tmp_path, content):
     clean, saved = read(tmp_path, text()), read(tmp_path, content)
@@ -46,6 +47,13 @@ def test_a_file_as_people_save_it(tmp_path, content):
         np.array_equal(getattr(saved, name), getattr(clean, name))
         for name in ("codes", "utilities", "counts")
     )
+
+
+@pytest.mark.parametrize("number", ["1.200,5", "1 200,5", "1,200.5", "1200,5"])
+def test_separators_in_numbers(tmp_path, number):
+    assert read(
+        tmp_path, f"sky;take;comfort\ngrey;nothing;{number}\ngrey;umbrella;3\n"
+    ).utilities.tolist() == [[1200.5, 3]]
 
 
 def test_column_names_may_differ_in_case(tmp_path):

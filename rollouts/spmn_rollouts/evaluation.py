@@ -15,7 +15,7 @@ from spmn_envs.simulator import Simulator, stream_key
 from spmn_rollouts.engines import Engine, spans
 from spmn_rollouts.exact import exact_value
 from spmn_rollouts.playing import EVALUATION_STREAM, chunks, play
-from spmn_rollouts.policies import ExactPolicy, Policy
+from spmn_rollouts.policies import ExactPolicy, OptimalPolicy, Policy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,6 +122,12 @@ class Rollouts:
 
 def cheap_exact_value(policy: Policy, problem: Problem) -> float | None:
     """The exact value if the policy states its odds and it takes about a second at most."""
+    if (
+        isinstance(policy, OptimalPolicy)
+        and policy.solution.problem is problem
+        and len(policy.solution.values) > 1
+    ):
+        return policy.solution.value
     try:
         return exact_value(policy, problem, CHEAP) if isinstance(policy, ExactPolicy) else None
     except TooLargeError:

@@ -1,5 +1,6 @@
 """The `spmn` command. Arguments in, tables out. Each command imports only what it needs."""
 
+import io
 import logging
 import sys
 
@@ -35,6 +36,8 @@ def main(arguments: list[str] | None = None) -> None:
     logger, handler = logging.getLogger("spmn"), logging.StreamHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="spmn")
     except (InputError, OSError) as error:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from spmn_common.arrays import Floats, Ints
 from spmn_common.errors import InputError
-from spmn_planning.data.schema import MISSING, Label, Variable, as_number
+from spmn_planning.data.schema import MISSING, Label, Variable, as_number, fold
 
 MAX_LABELS = 5_000
 _MOST_EXACT_NUMBERS = 64
 _RANGES = 64
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_GROUPED_BY_COMMAS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([.\s]\d{3})+)(,\d+)?([eE][-+]?\d+)?")
+_DECIMAL_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([,\s]\d{3})+)(\.\d*)?([eE][-+]?\d+)?")
 
 
 class Column(NamedTuple):
@@ -29,7 +29,10 @@ class Column(NamedTuple):
     @classmethod
     def of(cls, name: str, series: pd.Series) -> "Column":
         rows, distinct = pd.factorize(series)
-        values = [value.strip() if isinstance(value, str) else value for value in distinct.tolist()]
+        values = [
+            value.strip().replace("\u2212", "-") if isinstance(value, str) else value
+            for value in distinct.tolist()
+        ]
         if "" in values:
             rows[np.isin(rows, [i for i, value in enumerate(values) if value == ""])] = -1
         column = cls(name, values, rows, series.index)
@@ -81,7 +84,7 @@ class Column(NamedTuple):
         """The commonest spelling of each word. Short codes such as `Aa` and `AA` stay apart."""
         counts: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         for value, count in zip(map(str, self.values), np.bincount(self.rows), strict=True):
-            folded = value.casefold()
+            folded = fold(value)
             counts[folded if len(value) > 2 or folded == "no" else value][value] += count
         return sorted(
             (max(each, key=each.__getitem__) for each in counts.values()),
@@ -92,12 +95,11 @@ class Column(NamedTuple):
         """Read `1,5` and `1,200.5` as numbers where the column leaves no doubt which it uses."""
         texts = [value for value in self.values if isinstance(value, str) and value]
         commas = [text for text in texts if "," in text]
-        if not commas or any(as_number(text) is None for text in texts if "," not in text):
+        if not commas:
             return self.values
-        decimal = all(map(_DECIMAL_COMMA.fullmatch, commas)) and not any(
-            "." in text for text in texts
+        decimal, grouped = (
+            all(map(each.fullmatch, texts)) for each in (_DECIMAL_COMMA, _DECIMAL_POINT)
         )
-        grouped = all(map(_GROUPED_BY_COMMAS.fullmatch, commas))
         if decimal and grouped:
             raise self.complain(
                 int(np.argmax(self.rows == self.values.index(commas[0]))),
@@ -106,8 +108,9 @@ class Column(NamedTuple):
             )
         if not (decimal or grouped):
             return self.values
+        plain = str.maketrans({",": ".", ".": None} if decimal else {",": None})
         return [
-            v.replace(",", "." if decimal else "") if isinstance(v, str) else v for v in self.values
+            "".join(v.split()).translate(plain) if isinstance(v, str) else v for v in self.values
         ]
 
 

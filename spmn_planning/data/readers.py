@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import clevercsv
 import pandas as pd
 
@@ -37,16 +37,17 @@ def read_data(path: PathLike) -> Trajectories | pd.DataFrame:
         return _read_text(file)
     except InputError:
         raise
-    except (ValueError, OSError, csv.Error) as error:
+    except (ValueError, OSError, csv.Error, clevercsv.Error) as error:
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from None
 
 
 def _read_text(path: Path) -> pd.DataFrame:
     """Each row is named by its line in the file. No word, such as `NA`, counts as missing."""
-    decoded = charset_normalizer.from_path(path).best()
-    if decoded is None:
+    content = path.read_bytes()
+    encoding = chardet.detect(content, max_bytes=max(1, len(content)))["encoding"]
+    if encoding is None:
         raise ValueError("it is neither Parquet nor delimited text.")
-    text = re.sub(r"\r+\n?", "\n", str(decoded)).removeprefix("\ufeff")
+    text = re.sub(r"\r+\n?", "\n", content.decode(encoding))
     lines = list(itertools.islice(filter(str.strip, io.StringIO(text)), _SAMPLE_LINES))
     if not lines:
         raise ValueError("it is empty.")

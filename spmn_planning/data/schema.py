@@ -2,6 +2,7 @@
 
 import functools
 import math
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -33,9 +34,7 @@ class Variable:
 
     @functools.cached_property
     def _codes(self) -> dict[Label, int]:
-        folded = {
-            label.casefold(): i for i, label in enumerate(self.labels) if isinstance(label, str)
-        }
+        folded = {fold(label): i for i, label in enumerate(self.labels) if isinstance(label, str)}
         numbers = {as_number(label): code for code, label in enumerate(self.labels)}
         exact = {label: code for code, label in enumerate(self.labels)}
         return {key: code for key, code in (folded | numbers | exact).items() if key is not None}
@@ -46,8 +45,13 @@ class Variable:
         if self.cuts:
             return MISSING if number is None else int(np.searchsorted(self.cuts, number))
         text = str(value).strip()
-        spellings = (text, text.casefold(), number)
+        spellings = (text, fold(text), number)
         return next((self._codes[each] for each in spellings if each in self._codes), MISSING)
+
+
+def fold(text: str) -> str:
+    """What is left of a word without its letter case, outer spaces and choice of Unicode form."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def as_number(value: Any) -> float | None:
@@ -131,10 +135,8 @@ class Schema:
 def match_name(kind: str, name: str, names: Sequence[str]) -> int:
     """The position of a name. Case and outer spaces matter only where they tell names apart."""
     exact = [index for index, each in enumerate(names) if each == name]
-    folded = str(name).strip().casefold()
-    found = exact or [
-        index for index, each in enumerate(names) if each.strip().casefold() == folded
-    ]
+    folded = fold(str(name))
+    found = exact or [index for index, each in enumerate(names) if fold(each) == folded]
     if not found:
         raise unknown_name(kind, name, names)
     if len(found) > 1:

@@ -157,10 +157,9 @@ class _Study:
         shared = self.engine.share(table)
         learner = AnytimeSPMN(**config.learning.learner_settings(), random_state=config.seed)
         for iteration in learner.iter_fit(table):
+            measurement = self._measure(f"iteration {iteration.index:2}", iteration, shared)
             self.folder.save_iteration(self.title, iteration)
-            self.iterations.append(
-                self._measure(f"iteration {iteration.index:2}", iteration, shared)
-            )
+            self.iterations.append(measurement)
         if config.learning.baseline:
             (iteration,) = LearnSPMN(random_state=config.seed).iter_fit(table)
             self.folder.save_baseline(self.title, iteration)
