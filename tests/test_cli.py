@@ -83,7 +83,7 @@ def test_bad_input_gets_one_message(spmn, arguments, message, tmp_path, monkeypa
     assert list(tmp_path.iterdir()) == []
 
 
-def test_every_finite_domain_compiles(spmn):
+def test_every_finite_domain_is_listed_as_compiled(spmn):
     listed = spmn("problems", "--json")["problems"]
     compiled = [each for each in listed if each["simulator"] == "compiled" and each["instances"]]
     assert sum(each["kind"] == "POMDP" for each in compiled) == 17

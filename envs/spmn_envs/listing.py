@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spmn_common.errors import InputError
-from spmn_envs.catalog import BUILT_IN, repository
-from spmn_envs.problems import problem
+from spmn_envs.catalog import BUILT_IN, find_source, repository
+from spmn_envs.compiler.actions import fluent_values
+from spmn_envs.compiler.expressions import UnsupportedError
+from spmn_envs.compiler.grounding import ground
+from spmn_envs.parsing import RDDLText, parse
 
 
 class Entry(NamedTuple):
@@ -13,11 +15,11 @@ class Entry(NamedTuple):
     instances: list[str]
     simulator: str
     """`compiled`, or `pyRDDLGym` for the slow path. From here on, of the first instance."""
-    kind: str | None
+    kind: str
     """MDP or POMDP."""
-    fluents: int | None
-    actions: int | None
-    horizon: int | None
+    state_fluents: int
+    action_fluents: int
+    horizon: int
     description: str
 
 
@@ -27,19 +29,18 @@ def list_problems() -> Iterator[Entry]:
     ]
     sources += [(each.name, each.instances, each.description) for each in repository().values()]
     for name, instances, description in sources:
+        source = find_source(name)
+        model = parse(RDDLText.read(source.domain, source.instance))
         try:
-            found = problem(name)
-        except InputError:
-            yield Entry(name, instances, "pyRDDLGym", None, None, None, None, description)
-        else:
-            kind = "POMDP" if found.is_pomdp else "MDP"
-            yield Entry(
-                name,
-                instances,
-                "compiled",
-                kind,
-                len(found.state_fluents),
-                found.action_count,
-                found.horizon,
-                description,
-            )
+            dynamics = ground(model)
+            for index in range(len(dynamics.action_fluents)):
+                fluent_values(dynamics, index)
+            simulator = "compiled"
+        except UnsupportedError:
+            simulator = "pyRDDLGym"
+        sizes = [
+            sum(len(model.variable_groundings[each]) for each in fluents)
+            for fluents in (model.state_fluents, model.action_fluents)
+        ]
+        kind, horizon = "POMDP" if model.observ_fluents else "MDP", source.horizon or model.horizon
+        yield Entry(name, instances, simulator, kind, sizes[0], sizes[1], horizon, description)

@@ -75,7 +75,11 @@ def problems(as_json: o.Json = False) -> None:
         ]
         print_table(
             [
-                {name: value for name, value in row.items() if name != "description"}
+                {
+                    name.replace("_", " "): value
+                    for name, value in row.items()
+                    if name != "description"
+                }
                 for row in brief
             ],
             "left",

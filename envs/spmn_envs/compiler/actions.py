@@ -16,15 +16,21 @@ MAX_ACTIONS = 1_000_000
 MAX_ACTION_CELLS = 100_000_000
 """Joint actions times action fluents."""
 _MAX_CHECKS = 1_000_000_000
+_ACTIONS_AT_ONCE = 1 << 15
 _INTEGER_REACH = 1_000
 """An integer action fluent must be bounded this close to its default."""
 
 
 def joint_actions(dynamics: Dynamics, noop: bool) -> Ints:
     """One row per action fluent and one column per joint action, simplest actions first."""
-    options = [_values(dynamics, index) for index in range(len(dynamics.action_fluents))]
+    options = [fluent_values(dynamics, index) for index in range(len(dynamics.action_fluents))]
     table, changes = _enumerate(dynamics, options)
-    wanted = _may_hold(dynamics, dynamics.constraints, _exactly(table), len(changes))
+    wanted = np.concatenate(
+        [
+            _may_hold(dynamics, dynamics.constraints, _exactly(part), part.shape[1])
+            for part in _parts(table)
+        ]
+    )
     order = np.argsort(changes, kind="stable")
     order = order[(wanted if noop else wanted & (changes > 0))[order]]
     if not len(order):
@@ -34,7 +40,15 @@ def joint_actions(dynamics: Dynamics, noop: bool) -> Ints:
 
 def open_constraints(dynamics: Dynamics, table: Ints) -> list[int]:
     """The constraints that some listed action may break, depending on the state."""
-    return [n for n in dynamics.constraints if not np.all(bounds(dynamics, n, _exactly(table))[0])]
+    return [
+        node
+        for node in dynamics.constraints
+        if any(not np.all(bounds(dynamics, node, _exactly(part))[0]) for part in _parts(table))
+    ]
+
+
+def _parts(table: Ints) -> list[Ints]:
+    return np.split(table, range(_ACTIONS_AT_ONCE, table.shape[1], _ACTIONS_AT_ONCE), axis=1)
 
 
 def _enumerate(dynamics: Dynamics, options: list[list[int]]) -> tuple[Ints, Ints]:
@@ -98,7 +112,8 @@ def _constraints_by_fluent(dynamics: Dynamics) -> list[tuple[list[int], int]]:
     return readers
 
 
-def _values(dynamics: Dynamics, index: int) -> list[int]:
+def fluent_values(dynamics: Dynamics, index: int) -> list[int]:
+    """The values that an action fluent can take. Raises UnsupportedError if they are unbounded."""
     fluent = dynamics.action_fluents[index]
     if fluent.labels:
         return list(range(len(fluent.labels)))

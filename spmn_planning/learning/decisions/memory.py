@@ -24,7 +24,9 @@ from spmn_planning.learning.statistics import log_bayes_factor, sum_by
 _EVIDENCE_TO_REQUIRE = 4.0
 """A log Bayes factor, on top of the allowance for the number of candidates. It is higher than for
 an ordinary split, because a remembered variable multiplies the contexts of earlier decisions."""
-_MOST_PAIRED_QUESTIONS = 512
+_PAIR_WORK = 2e8
+"""Roughly how many pairs, times strata, one search of the whole network may test."""
+_LEAST_PAIRED_QUESTIONS = 80
 _MOST_JOINT_VARIABLES = 12
 
 
@@ -112,7 +114,9 @@ class _Search:
 
     def _pair(self, strata: Strata) -> list[int]:
         earliest = np.unique(self._variable)[-self._most_variables :][0]
-        paired = np.flatnonzero(self._variable >= earliest)[-_MOST_PAIRED_QUESTIONS:]
+        work = (len(strata.starts) + len(self._rows) / 16) * len(self._stage.table.schema.decisions)
+        affordable = max(_LEAST_PAIRED_QUESTIONS, int(np.sqrt(_PAIR_WORK / (work + 200))))
+        paired = np.flatnonzero(self._variable >= earliest)[-affordable:]
         answers = np.ascontiguousarray(self._answers[:, paired[0] :])
         score = log_bayes_factor(*weigh_pairs(answers, self._values, strata))
         best = np.unravel_index(score.argmax(), score.shape)
