@@ -9,9 +9,8 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from common import row, table
-
 import spmn_planning as sp
+from common import row, table
 from spmn_envs import check_conformance
 from spmn_envs.listing import list_problems
 

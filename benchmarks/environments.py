@@ -7,6 +7,8 @@ import warnings
 
 import gymnasium as gym
 import numpy as np
+
+import spmn_planning as sp
 from common import (
     COMPETITION_MDPS,
     FIVE,
@@ -19,14 +21,19 @@ from common import (
     table,
     use_one_core,
 )
-
-import spmn_planning as sp
 from spmn_envs import problems
-from spmn_envs.catalog import find_source
+from spmn_envs.catalog import find_source, repository
 
 # pyRDDLGym is quickest with the parser tables that it writes on first use, so it may keep them.
 THEIRS = "import pyRDDLGym; env = pyRDDLGym.make({!r}, {!r}); env.reset(); env.step({{}})"
-OURS = "import gymnasium; env = gymnasium.make('spmn_envs:spmn/RDDL-v0', problem={!r}, instance={!r}); env.reset(); env.step(0)"
+OURS = (
+    "import gymnasium; env = gymnasium.make('spmn_envs:spmn/RDDL-v0', problem={!r}, "
+    "instance={!r}); env.reset(); env.step(0)"
+)
+
+# Enums, integers, termination and action masks.
+OTHERS = [name for name in repository() if name.endswith("_ippc2018")]
+OTHERS += ["Blackjack_arcade", "Sudoku_arcade", "Tetris_arcade", "Knapsack_or", "TSP_or"]
 
 
 def load_seconds(script, files):
@@ -71,6 +78,7 @@ def main():
     cases = [(name, None) for name in FIVE] + [
         (name, each) for name in COMPETITION_MDPS for each in (1, 5, 10)
     ]
+    cases += [(name, None) for name in OTHERS]
     table(
         "problem",
         "load, s: ours / pyRDDLGym",
@@ -93,9 +101,7 @@ def main():
             f"{found[-1][2]:,.0f}x",
         )
     extra, single, batched = np.transpose(found)
-    print(
-        f"\nLoading takes at most {extra.max():.2f} s longer, and {np.median(extra):+.2f} s in the median."
-    )
+    print(f"\nLoading: {np.median(extra):+.2f} s in the median, {extra.max():+.2f} s at most.")
     for title, ratios in (("One step", single), ("1,024 at once", batched)):
         print(
             f"{title}: lowest {ratios.min():,.0f}x, geometric mean {geometric_mean(ratios):,.0f}x."

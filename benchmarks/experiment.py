@@ -1,12 +1,11 @@
-"""`spmn run paper` from start to end, first with an empty kernel cache, beside pyRDDLGym's speed."""
+"""`spmn run paper` from start to end, first with no kernel cached, beside pyRDDLGym's speed."""
 
 import os
 import tempfile
 from pathlib import Path
 
-from common import command, pyrddlgym_step_seconds, row, table
-
 import spmn_planning as sp
+from common import command, pyrddlgym_step_seconds, row, table
 
 STEPS = 155_000_000
 """About what the experiment simulates."""

@@ -7,20 +7,20 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from common import FIVE, row, table
 
 import spmn_planning as sp
+from common import FIVE, row, table
 
 CASES = [
     *((name, None, 500_000) for name in FIVE),
     ("game-of-life", 4, 500_000),
     *((name, None, 5000) for name in FIVE),
-    ("SysAdmin_MDP_ippc2011", 4, 100_000),
-    ("Elevators_MDP_ippc2011", 10, 100_000),
-    ("CooperativeRecon_MDP_ippc2011", 6, 100_000),
-    ("TriangleTireworld_MDP_ippc2014", 4, 100_000),
-    ("AcademicAdvising_MDP_ippc2014", 6, 100_000),
-    ("PushYourLuck_ippc2018", 6, 100_000),
+    ("SysAdmin_MDP_ippc2011", 4, 50_000),
+    ("Elevators_MDP_ippc2011", 10, 50_000),
+    # No setting of the learner was chosen on these.
+    ("TriangleTireworld_MDP_ippc2014", 4, 50_000),
+    ("PushYourLuck_ippc2018", 6, 50_000),
+    ("Manufacturer_ippc2018", 5, 50_000),
 ]
 
 

@@ -4,9 +4,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import command, row, table
-
 import spmn_planning as sp
+from common import command, row, table
 
 
 def ray_seconds(problem, workers):
@@ -22,9 +21,7 @@ def main():
     problem = sp.problem("SysAdmin_MDP_ippc2011")
     (one, first), (two, second) = (ray_seconds(problem, workers) for workers in (1, 2))
     assert first == second
-    print(
-        f"Ray, 40 million rollouts of SysAdmin: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f}x."
-    )
+    print(f"Ray on SysAdmin: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f}x.")
 
     table("`spmn evaluate random navigation`, rollouts", "seconds", "peak MB")
     for batches in (50, 5000):

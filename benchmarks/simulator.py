@@ -6,6 +6,8 @@ Usage: python benchmarks/simulator.py [part of a domain's name]
 import sys
 
 import numpy as np
+
+import spmn_planning as sp
 from common import (
     COMPETITION_MDPS,
     FIVE,
@@ -16,8 +18,6 @@ from common import (
     table,
     use_one_core,
 )
-
-import spmn_planning as sp
 from spmn_envs.parsing import parse
 
 BATCH = 20_000

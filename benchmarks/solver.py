@@ -4,9 +4,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import row, table, use_one_core
-
 import spmn_planning as sp
+from common import row, table, use_one_core
 from spmn_envs.catalog import find_source
 
 ORIGINALS = [
@@ -24,12 +23,19 @@ def sixteen_computers(folder):
     names = [f"c{index}" for index in range(16)]
     links = " ".join(f"CONNECTED(c{(i + hop) % 16}, c{i});" for i in range(16) for hop in (1, 4, 9))
     path = Path(folder, "sixteen.rddl")
-    path.write_text(
-        f"non-fluents net {{ domain = sysadmin_mdp; objects {{ computer : {{{', '.join(names)}}}; }};"
-        f"non-fluents {{ {links} }}; }} instance sixteen {{ domain = sysadmin_mdp; non-fluents = net;"
-        f"init-state {{ {' '.join(f'running({name});' for name in names)} }};"
-        "max-nondef-actions = 1; horizon = 40; discount = 1.0; }"
-    )
+    path.write_text(f"""
+        non-fluents net {{
+            domain = sysadmin_mdp;
+            objects {{ computer : {{{", ".join(names)}}}; }};
+            non-fluents {{ {links} }};
+        }}
+        instance sixteen {{
+            domain = sysadmin_mdp;
+            non-fluents = net;
+            init-state {{ {" ".join(f"running({name});" for name in names)} }};
+            max-nondef-actions = 1; horizon = 40; discount = 1.0;
+        }}
+    """)
     return sp.problem(find_source("SysAdmin_MDP_ippc2011").domain, path)
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from spmn_planning.planning.animation import save_gif as save_gif
     from spmn_planning.planning.evaluating import compare as compare
     from spmn_planning.planning.evaluating import evaluate as evaluate
+    from spmn_planning.planning.optimal_agent import OptimalAgent as OptimalAgent
     from spmn_planning.planning.policy import NetworkPolicy as NetworkPolicy
     from spmn_rollouts.collection import collect as collect
     from spmn_rollouts.engines import open_engine as open_engine
@@ -50,6 +51,7 @@ _EXPORTS = {
     ".circuit.network": ("Decision", "Network", "load"),
     # Acting
     ".planning.agent": ("Agent",),
+    ".planning.optimal_agent": ("OptimalAgent",),
     ".planning.policy": ("NetworkPolicy",),
     "spmn_rollouts.policies": ("OptimalPolicy", "Policy", "RandomPolicy", "Turn"),
     # Evaluating

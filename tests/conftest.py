@@ -55,7 +55,8 @@ def ladder_files(rddl):
            bank : {action-fluent, bool, default = false};""",
         "rung' = if (climb ^ Bernoulli(0.7)) then rung + 1 else rung; banked' = bank;",
         "2 * rung * bank - 0.25 * climb",
-        more="action-preconditions { bank => rung > 0; climb => rung < 2; }; termination { banked; };",
+        more="action-preconditions { bank => rung > 0; climb => rung < 2; };"
+        "termination { banked; };",
         horizon=4,
         discount=0.9,
     )

@@ -134,7 +134,8 @@ instance generated_instance {{
             [
                 lambda: self.conditional(d, self.colour),
                 lambda: (
-                    f"switch ({self.rng.choice(self.colours)}) {{ case @green : {self.colour(d)}, default : {self.colour(d)} }}"
+                    f"switch ({self.rng.choice(self.colours)}) "
+                    f"{{ case @green : {self.colour(d)}, default : {self.colour(d)} }}"
                 ),
                 lambda: "argmax_{?c : colour} [PRICE(?c) * height]",
             ],

@@ -79,6 +79,17 @@ def test_a_model_of_a_table_answers_in_the_tables_numbers():
     assert agent.act([[10], [30]]).tolist() == [2, 5]
 
 
+def test_the_optimal_agent():
+    problem = sp.problem("crossing-traffic")
+    agent, env = sp.OptimalAgent(sp.solve(problem)), gym.make_vec("spmn/CrossingTraffic-v0", 50)
+    observations, total, done = env.reset(seed=0)[0], 0, False
+    for _ in range(11):
+        observations, rewards, _, done, _ = env.step(agent.act(observations, done=done))
+        total += rewards
+    assert total.tolist() == [-8] * 50
+    assert agent.evaluate(RDDLEnv(parse(problem.text), None), episodes=3)["mean"] == -4
+
+
 def test_a_wrong_observation_is_refused(navigation_model):
     with pytest.raises(sp.InputError, match="must have 6 values, not 9"):
         sp.Agent(navigation_model).act(np.zeros(9))

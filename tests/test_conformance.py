@@ -1,9 +1,9 @@
 import dataclasses
 
 import pytest
-from random_rddl import write_random_problem
 
 import spmn_planning as sp
+from random_rddl import write_random_problem
 from spmn_envs import check_conformance
 from spmn_envs.catalog import BUILT_IN
 from spmn_envs.parsing import RDDLText

@@ -40,6 +40,10 @@ def test_the_contract(settings):
         over = outcome[2] or outcome[3]
 
 
+def test_the_contract_with_rendering():
+    check_env(gym.make("spmn/Navigation-v0").unwrapped)
+
+
 def test_the_horizon_truncates():
     env = gym.make("spmn_envs:spmn/Navigation-v0", horizon=2)
     env.reset(seed=0)
@@ -77,7 +81,8 @@ def test_a_vector_env_behaves_as_separate_ones_would(rddl):
         "jump : {action-fluent, bool, default = false};",
         "n' = n + up + 3 * jump;",
         "n + up",
-        more="action-preconditions { jump => n > 0; }; termination { n == 2; }; state-invariants { n < 4; };",
+        more="action-preconditions { jump => n > 0; }; termination { n == 2; };"
+        "state-invariants { n < 4; };",
         horizon=4,
     )
     native = gym.make_vec(num_envs=70, **ladder_settings(files))

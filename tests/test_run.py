@@ -8,7 +8,11 @@ import spmn_planning as sp
 from spmn_planning.experiment import running
 from spmn_planning.experiment.config import load_config
 
-SMALL = "episodes = 500\nlearning = {max_iterations = 2, folds = 2}\nevaluation = {batches = 2, runs = 100}\n"
+SMALL = """
+episodes = 500
+learning = {max_iterations = 2, folds = 2}
+evaluation = {batches = 2, runs = 100}
+"""
 
 
 def test_the_quick_experiment(spmn, tmp_path):
@@ -49,9 +53,8 @@ def test_the_shipped_paper_config_is_full_size():
 def test_own_files_awkward_names_and_a_problem_too_large_to_solve(spmn, tmp_path):
     config, out = tmp_path / "own.toml", tmp_path / "out"
     own = '{name = "domain.rddl", instance = "instance.rddl", label = "=../<b>[red]"}'
-    config.write_text(
-        f'problems = [{own}, {{name = "SysAdmin_MDP_ippc2011", instance = 5, horizon = 2}}]\n{SMALL}'
-    )
+    large = '{name = "SysAdmin_MDP_ippc2011", instance = 5, horizon = 2}'
+    config.write_text(f"problems = [{own}, {large}]{SMALL}")
     table = spmn("run", config, "--out", out, "--engine", "local")
     assert "=../<b>[red]" in table
     assert "<b>" not in (out / "report.html").read_text()

@@ -20,3 +20,8 @@ def offsets(sizes: Any) -> Ints:
 def narrowest(low: int, high: int) -> np.dtype:
     """The smallest signed integer type that holds `low` to `high`."""
     return np.min_scalar_type(min(int(low), -int(high) - 1))
+
+
+def dot(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """A dot product without BLAS, whose idle threads spin and starve Ray's workers."""
+    return float(np.sum(first * second))

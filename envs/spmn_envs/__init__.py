@@ -41,6 +41,6 @@ def _register(name: str, **settings: str) -> None:
     )
 
 
-_register("RDDL")
+_register("RDDL", problem="SysAdmin_MDP_ippc2011")
 for _name in BUILT_IN:
     _register(_name.title().replace("-", ""), problem=_name)

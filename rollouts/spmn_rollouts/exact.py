@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from spmn_common.arrays import Bools, Floats, Ints
+from spmn_common.arrays import Bools, Floats, Ints, dot
 from spmn_common.errors import TooLargeError
 from spmn_envs.exact.chain import FULL, Budget, Chain, explore
 from spmn_envs.problems import Problem
@@ -100,7 +100,7 @@ def _forwards(policy: ExactPolicy, problem: Problem, chain: Chain, budget: Budge
         )
         rows, pairs, chances, memory = _Listed(problem, chain, states).choices(policy, step, memory)
         flow = mass[rows] * chances
-        value += problem.discount**step * float(flow @ chain.reward[pairs])
+        value += problem.discount**step * dot(flow, chain.reward[pairs])
         if step + 1 < problem.horizon:
             memories, which = np.unique(memory[rows], return_inverse=True)
             moves = sparse.csr_array((flow, (which, pairs)), (len(memories), len(chain.reward)))

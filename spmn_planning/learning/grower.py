@@ -14,10 +14,10 @@ from spmn_planning.circuit.builder import Builder
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.table import Table, group_rows
 from spmn_planning.learning.decisions.contexts import LEAF, Stage, Tree
+from spmn_planning.learning.decisions.groups import group_choices
 from spmn_planning.learning.decisions.memory import find_contexts
 from spmn_planning.learning.decisions.questions import Questions
 from spmn_planning.learning.decisions.transitions import Transitions
-from spmn_planning.learning.decisions.groups import group_choices
 from spmn_planning.learning.density.grower import DensityGrower
 from spmn_planning.learning.limits import UNLIMITED, Deadline, Limits
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spmn_common.arrays import Floats, Ints
+from spmn_common.arrays import Floats, Ints, dot
 from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.routing import best_group
 from spmn_planning.data.table import Table, group_rows
@@ -54,19 +54,19 @@ def judge(new: Trial, best: Trial | None) -> tuple[bool, float]:
         return True, value
     best_value, best_influence = _held_out_value(best, new, cells)
     counts = new.rows.counts
-    gain = _standardised(value, best_value, counts @ (influence - best_influence) ** 2)
+    gain = _standardised(value, best_value, dot(counts, (influence - best_influence) ** 2))
     if not _WORSE_VALUE < gain < _BETTER_VALUE:
         return gain > 0, value
     differences = (
         new.log_likelihoods - best.log_likelihoods - (new.log_likelihood - best.log_likelihood)
     )
-    variance = counts @ differences**2 / counts.sum() ** 2
+    variance = dot(counts, differences**2) / counts.sum() ** 2
     return _standardised(
         new.log_likelihood, best.log_likelihood, variance
     ) > _WORSE_LIKELIHOOD, value
 
 
-def _standardised(first: float, second: float, variance: Floats | float) -> float:
+def _standardised(first: float, second: float, variance: float) -> float:
     rounding = 1e-9 * max(abs(first), abs(second)) + 1e-300
     return float((first - second) / (np.sqrt(variance) + rounding))
 
@@ -108,7 +108,7 @@ def _held_out_value(
         to_come = (policy * worth).reshape(members.shape).sum(axis=1)[cell]
 
     weight = np.full(len(to_come), 1 / len(rows))
-    value = float(rows.counts @ (weight * to_come))
+    value = dot(rows.counts, weight * to_come)
     influence = weight * (to_come - value)
     for cell, share, residual in reversed(stages):
         weight = np.bincount(cell, rows.counts * weight)[cell] * share

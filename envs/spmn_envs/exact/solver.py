@@ -32,9 +32,9 @@ class Solution:
     policy: Ints = field(repr=False)
     """The best action, likewise."""
 
-    def actions(self, states: Ints, step: int = 0) -> Ints:
-        """The best action for each row of values of the problem's state fluents."""
-        return self.policy[min(step, len(self.policy) - 1), self._find(states)]
+    def actions(self, states: Ints, step: int | Ints = 0) -> Ints:
+        """The best action for each row of state values or, in an MDP, of observations."""
+        return self.policy[np.minimum(step, len(self.policy) - 1), self._find(states)]
 
     def q_values(self, states: Ints, step: int = 0) -> Floats:
         """The value of each action (column) in each state (row); -inf where it is illegal."""
@@ -47,7 +47,17 @@ class Solution:
         return table
 
     def _find(self, states: Ints) -> Ints:
-        found = self.chain.find(np.asarray(states))
+        problem, given = self.problem, np.asarray(states)
+        full = np.tile([fluent.default for fluent in problem.state_fluents], (len(given), 1))
+        if given.shape == full.shape:
+            full = given
+        elif given.shape[1:] == (len(problem.observed),) and not problem.is_pomdp:
+            full[:, problem.observed] = given
+        else:
+            raise InputError(
+                f"Each row must have a value for each of {full.shape[1]} state fluents."
+            )
+        found = self.chain.find(full)
         if (found < 0).any():
             raise InputError(
                 f"A state that was asked about cannot be reached in {self.problem.name}."

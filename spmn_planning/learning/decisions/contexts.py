@@ -7,6 +7,7 @@ import numpy as np
 
 from spmn_common.arrays import Floats, Ints
 from spmn_planning.data.table import Table, group_rows
+from spmn_planning.learning.decisions.estimates import Estimates, estimate
 from spmn_planning.learning.decisions.evidence import (
     FIRST_OUTCOME,
     Evidence,
@@ -14,7 +15,6 @@ from spmn_planning.learning.decisions.evidence import (
     weigh_questions,
 )
 from spmn_planning.learning.decisions.questions import Questions
-from spmn_planning.learning.decisions.estimates import Estimates, estimate
 from spmn_planning.learning.limits import Deadline
 from spmn_planning.learning.statistics import log_bayes_factor, sum_by
 
