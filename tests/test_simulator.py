@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from random_rddl import write_random_problem
 from scipy import stats
 
 import spmn_planning as sp
@@ -27,6 +28,25 @@ def test_an_episode_does_not_depend_on_its_batch(first, count, name):
     assert np.array_equal(
         two_steps(problem, first, count), two_steps(problem, 0, first + count)[first:]
     )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_one_episode_alone_steps_as_it_does_in_a_batch(tmp_path, seed):
+    problem = sp.problem(write_random_problem(tmp_path, seed), horizon=12)
+    alone, together = sp.collect(problem, 1, seed), sp.collect(problem, 70, seed)
+    for name in ("observations", "actions", "rewards", "lengths", "terminated"):
+        assert np.array_equal(getattr(alone, name)[..., 0], getattr(together, name)[..., 0]), name
+
+
+def test_unused_lanes_raise_no_fault(rddl):
+    files = rddl(
+        COUNTER,
+        "n' = n + Bernoulli(n / (n + 1));",
+        more="termination { n < 0; };",
+        init="n = 1;",
+        horizon=9,
+    )
+    assert sp.collect(sp.problem(*files), 1).lengths.tolist() == [9]
 
 
 def test_draws_are_independent_across_fluents_steps_and_episodes(rddl):

@@ -179,7 +179,7 @@ def run(
                 inputs = (
                     (bits[a, 0] & _ONE) + (bits[b, 0] & _ONE) * _TWO + (bits[c, 0] & _ONE) * _FOUR
                 )
-                bits[t, 0] = _TRUTH_TABLES >> np.uint64(8 * operation) + inputs
+                bits[t, 0] = _TRUTH_TABLES >> np.uint64(8 * operation) + inputs & _ONE
             elif operation == AND:
                 for w in range(words):
                     bits[t, w] = bits[a, w] & bits[b, w]
