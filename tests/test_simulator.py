@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_rddl import write_random_problem
 from scipy import stats
 
 import spmn_planning as sp
+from random_rddl import write_random_problem
 from spmn_envs import Simulator
 from spmn_envs.compiler import machine
 

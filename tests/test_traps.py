@@ -160,6 +160,15 @@ def test_a_measurement_can_drive_a_decision(rng):
     assert [model.decide({"temperature": t}).choice for t in (35, 38.3, 38.7, 44)] == [0, 0, 1, 1]
 
 
+def test_a_number_never_seen_counts_as_the_nearest(rng, caplog):
+    frame = (
+        coins(rng, 500, "d").assign(age=rng.choice([20, 40, 60], 500)).eval("u = d * (age - 50)")
+    )
+    model = learn(frame, "age < d")
+    assert [model.decide({"age": age}).choice for age in (43, 71)] == [0, 1]
+    assert "age was never 71 in the data. Using 60." in caplog.text
+
+
 def test_the_policy_is_closed_loop():
     problem = sp.problem("game-of-life", horizon=4)
     model = sp.LearnSPMN(random_state=0).fit(sp.collect(problem, 60_000)).model_

@@ -91,6 +91,11 @@ def problem(
     return Problem(source.name, horizon, discount, observed, programs, text, source.visualizer)
 
 
+def as_problem(given: Problem | PathLike) -> Problem:
+    """The problem itself, or the one with this name."""
+    return given if isinstance(given, Problem) else problem(given)
+
+
 @functools.lru_cache(maxsize=16)
 def _compile(text: RDDLText, noop: bool) -> tuple[Programs, int, float]:
     model = parse(text)

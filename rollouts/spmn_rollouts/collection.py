@@ -4,7 +4,7 @@ import numpy as np
 
 from spmn_common.arrays import narrowest
 from spmn_common.errors import TooLargeError, require_at_least
-from spmn_envs.problems import Problem
+from spmn_envs.problems import Problem, as_problem
 from spmn_envs.simulator import Simulator, stream_key
 from spmn_rollouts.engines import Engine, EngineChoice, open_engine, spans
 from spmn_rollouts.playing import COLLECTION_STREAM, chunks, play
@@ -16,7 +16,7 @@ MAX_BYTES = 8 << 30
 
 
 def collect(
-    problem: Problem,
+    problem: Problem | str,
     episodes: int,
     seed: int = 0,
     *,
@@ -25,6 +25,7 @@ def collect(
 ) -> Trajectories:
     """Record episodes of a policy, by default the uniformly random one."""
     require_at_least(1, episodes=episodes)
+    problem = as_problem(problem)
     layout = _layout(problem)
     size = episodes * sum(
         np.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values()

@@ -1,6 +1,7 @@
 """Frames and trajectories to tables."""
 
 import logging
+import os
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -96,6 +97,8 @@ def wide_frame(trajectories: Trajectories) -> pd.DataFrame:
 
 
 def _as_frame(data: Data) -> pd.DataFrame:
+    if isinstance(data, str | os.PathLike):
+        raise InputError(f"Data is needed here, not a file name. Use read_data({str(data)!r}).")
     frame = pd.DataFrame(data)
     if frame.empty:
         raise InputError("The table has no rows.")

@@ -35,6 +35,8 @@ def assign_roles(columns: Sequence[str], order: Order, decisions: Names, utility
 
     chosen, valued = set(positions(decisions)), list(dict.fromkeys(positions(utility)))
     if order is None and not chosen and not valued:
+        if len(set(columns)) < len(columns):
+            raise InputError("Some columns have the same name. Is the table's first row a header?")
         return Roles(list(range(len(columns))), set(), [])
     for missing, what in (
         (order is None, "an order"),

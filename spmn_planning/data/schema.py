@@ -1,6 +1,7 @@
 """The variables of a table or a network, and the order in which they become known."""
 
 import functools
+import logging
 import math
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,8 @@ import numpy as np
 
 from spmn_common.arrays import Ints, offsets
 from spmn_common.errors import InputError, unknown_name
+
+logger = logging.getLogger("spmn")
 
 Label = int | float | str
 MISSING = -1
@@ -47,6 +50,19 @@ class Variable:
         text = str(value).strip()
         spellings = (text, fold(text), number)
         return next((self._codes[each] for each in spellings if each in self._codes), MISSING)
+
+    def encode_or_nearest(self, value: Any) -> int:
+        """As `encode`, but a new number counts as the nearest seen, and a new word is refused."""
+        code, number = self.encode(value), as_number(value)
+        if code != MISSING:
+            return code
+        if number is None or self.is_decision or not self.is_ordered or self.labels == (0, 1):
+            raise unknown_name(f"value of {self.name}", value, self.labels)
+        code = int(np.abs(np.array(self.labels) - number).argmin())
+        logger.warning(
+            "%s was never %s in the data. Using %s.", self.name, value, self.labels[code]
+        )
+        return code
 
 
 def fold(text: str) -> str:
@@ -112,9 +128,7 @@ class Schema:
         codes = np.full(len(names), MISSING, np.int32)
         for name, value in given.items():
             index = match_name("variable", name, names)
-            codes[index] = self.variables[index].encode(value)
-            if codes[index] == MISSING:
-                raise unknown_name(f"value of {names[index]}", value, self.variables[index].labels)
+            codes[index] = self.variables[index].encode_or_nearest(value)
         return codes
 
     def to_json(self) -> dict[str, Any]:

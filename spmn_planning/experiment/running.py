@@ -46,11 +46,11 @@ def run(
     """
     started = time.monotonic()
     settings = load_config(config, seed, exact)
+    problems = {
+        each.title: problem(each.name, each.instance, horizon=each.horizon, noop=each.noop)
+        for each in settings.problems
+    }
     with open_engine(engine, address, workers) as running:
-        problems = {
-            each.title: problem(each.name, each.instance, horizon=each.horizon, noop=each.noop)
-            for each in settings.problems
-        }
         folder = RunFolder(out, Path(config).stem, settings)
         studies = [
             _Study(title, each, settings, running, folder) for title, each in problems.items()

@@ -60,7 +60,7 @@ class _Grower:
             to_come = to_come + table.utilities[self._schema.utilities_at(index + 1)].sum(axis=0)
             centre = np.average(to_come, weights=table.counts)
             scale = np.sqrt(np.average((to_come - centre) ** 2, weights=table.counts))
-            scale = scale if scale > 1e-12 * abs(centre) else np.inf
+            scale = scale if scale > 1e-14 * abs(centre) else np.inf
             stage = Stage(table, questions, index, self._moments(index, (to_come - centre) / scale))
             contexts = find_contexts(
                 stage, needed[questions.variable[needed] < decision], self._limits, self._deadline

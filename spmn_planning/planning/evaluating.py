@@ -2,7 +2,7 @@
 
 from spmn_common.errors import InputError, unknown_name
 from spmn_envs.exact.solver import solve
-from spmn_envs.problems import Problem
+from spmn_envs.problems import Problem, as_problem
 from spmn_planning.circuit.network import Network
 from spmn_planning.planning.policy import NetworkPolicy
 from spmn_rollouts.engines import EngineChoice, open_engine
@@ -30,13 +30,13 @@ def as_policy(policy: PolicyChoice, problem: Problem) -> Policy:
     if isinstance(model := getattr(policy, "model_", getattr(policy, "model", None)), Network):
         return NetworkPolicy(model, problem)
     if not isinstance(policy, Policy):
-        raise InputError(f"A {type(policy).__name__} is not a policy: it has no method act(turn).")
+        raise InputError(f"{policy!r} is neither a fitted model nor an object with act(turn).")
     return policy
 
 
 def evaluate(
     policy: PolicyChoice,
-    problem: Problem,
+    problem: Problem | str,
     *,
     batches: int = DEFAULT_BATCHES,
     runs: int = DEFAULT_RUNS,
@@ -59,7 +59,7 @@ def evaluate(
 def compare(
     first: PolicyChoice,
     second: PolicyChoice,
-    problem: Problem,
+    problem: Problem | str,
     *,
     batches: int = DEFAULT_BATCHES,
     runs: int = DEFAULT_RUNS,
@@ -77,13 +77,14 @@ def compare(
 
 def _roll_out(
     choices: list[PolicyChoice],
-    problem: Problem,
+    problem: Problem | str,
     batches: int,
     runs: int,
     seed: int,
     exact: bool,
     where: tuple[EngineChoice, str | None, int | None],
 ) -> list[Evaluation]:
+    problem = as_problem(problem)
     policies = [as_policy(choice, problem) for choice in choices]
     with open_engine(*where) as engine:
         rollouts = Rollouts(engine, policies, problem, batches, runs, seed)

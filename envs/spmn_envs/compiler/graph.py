@@ -43,6 +43,7 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._index: dict[Node, int] = {}
+        self._constants: dict[float, int] = {}
         self._sites = 0
         self.constant(0)
         self.constant(1)
@@ -58,7 +59,9 @@ class Graph:
         return index
 
     def constant(self, value: float) -> int:
-        return self.add("const", detail=float(value))
+        if value not in self._constants:
+            self._constants[value] = self.add("const", detail=float(value))
+        return self._constants[value]
 
     def value(self, node: int) -> float | None:
         """The node's value if it is a constant."""

@@ -8,7 +8,7 @@ import numpy as np
 from spmn_common.arrays import Floats, Ints, narrowest
 from spmn_common.errors import InputError, TooLargeError
 from spmn_envs.exact.chain import FULL, Budget, Chain, explore
-from spmn_envs.problems import Problem
+from spmn_envs.problems import Problem, as_problem
 
 _TOLERANCE = 1e-9
 
@@ -65,11 +65,12 @@ class Solution:
         return found
 
 
-def solve(problem: Problem, *, infinite: bool = False, budget: Budget = FULL) -> Solution:
+def solve(problem: Problem | str, *, infinite: bool = False, budget: Budget = FULL) -> Solution:
     """Solve a problem exactly, over its horizon or, if `infinite`, over unending discounted time.
 
     Raises TooLargeError, within seconds, if the problem is past the budget.
     """
+    problem = as_problem(problem)
     if infinite and problem.discount >= 1:
         raise InputError("An infinite horizon needs a discount below 1.")
     steps = problem.horizon
