@@ -69,9 +69,10 @@ def test_column_names_may_differ_in_case(tmp_path):
         ('sky,take,comfort\ngrey,nothing,"1,250"\n', "decimals or thousands"),
         ("sky,take,comfort\n", "no rows"),
         ("", "empty"),
+        (",,\n,,\n", "empty"),
         ("sky,take,comfort,sky\n1,2,3,4\n", "More than one column is called 'sky'"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_file_names_the_cause(tmp_path, content, message):
     with pytest.raises(sp.InputError, match=message):

@@ -49,8 +49,6 @@ def _read_text(path: Path) -> pd.DataFrame:
         raise ValueError("it is neither Parquet nor delimited text.")
     text = re.sub(r"\r+\n?", "\n", content.decode(encoding))
     lines = list(itertools.islice(filter(str.strip, io.StringIO(text)), _SAMPLE_LINES))
-    if not lines:
-        raise ValueError("it is empty.")
     dialect = clevercsv.Detector().detect(
         "".join(lines), delimiters=_SEPARATORS, method="consistency"
     )
@@ -59,7 +57,9 @@ def _read_text(path: Path) -> pd.DataFrame:
     # The header is the first row that is as full as most. What stands above it is a title.
     rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    usual = Counter(filter(None, reversed(filled))).most_common(1)[0][0] if any(filled) else 0
+    if not any(filled):
+        raise ValueError("it is empty.")
+    usual = Counter(filter(None, reversed(filled))).most_common(1)[0][0]
     stream = io.StringIO(text)
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
     header = next(row for row in reader if sum(bool(cell.strip()) for cell in row) > usual / 2)

@@ -1,17 +1,15 @@
 """Lifted RDDL expressions to functions that build their ground graph nodes."""
 
 import functools
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from spmn_common.errors import InputError, unknown_name
-from spmn_envs.compiler import machine
+from spmn_envs.compiler import aggregates, machine
+from spmn_envs.compiler.aggregates import Binding
 from spmn_envs.compiler.distributions import Distributions
 from spmn_envs.compiler.graph import Graph
 
-Binding = dict[str, int]
-"""The index of the object that each free variable stands for."""
 Builder = Callable[[Binding, int], int]
 """Builds a node from a binding and the guard under which the expression is reached."""
 Scope = dict[str, str]
@@ -40,9 +38,6 @@ class _Term(NamedTuple):
     random: bool = False
     chance: Builder | None = None
     """For a boolean that amounts to one private Bernoulli draw, the chance that it is true."""
-
-
-_AGGREGATE_SKIPS = {"sum": ("^", "&", "*"), "exists": ("^", "&"), "forall": ("=>",)}
 
 
 class Translator:
@@ -243,49 +238,26 @@ class Translator:
     def _aggregate(
         self, operator: str, variables: list[tuple[str, str]], body: Any, scope: Scope
     ) -> _Term:
-        graph = self._graph
         inner = self._extend(scope, variables)
         logical = operator in ("forall", "exists")
         term = self._truth(body, inner) if logical else self._term(body, inner)
-        bindings = self._bindings(variables, self._filter(operator, body))
-
-        def folding(function: str) -> Callable[[Iterator[int]], int]:
-            return lambda nodes: functools.reduce(functools.partial(graph.apply, function), nodes)
-
-        def best(nodes: Iterator[int]) -> int:
-            leader, index = next(nodes), Graph.FALSE
-            for position, node in enumerate(nodes, start=1):
-                better = graph.apply(
-                    "<", *((leader, node) if operator == "argmax" else (node, leader))
-                )
-                leader = graph.choice(better, node, leader)
-                index = graph.choice(better, graph.constant(position), index)
-            return index
-
-        def mean(nodes: Iterator[int]) -> int:
-            listed = list(nodes)
-            return graph.apply("/", graph.total(listed), graph.constant(len(listed)))
-
-        reducers: dict[str, tuple[Callable[[Iterator[int]], int], str]] = {
-            "forall": (graph.all_of, "bool"),
-            "exists": (graph.any_of, "bool"),
-            "sum": (graph.total, "number"),
-            "avg": (mean, "number"),
-            "prod": (folding("*"), "number"),
-            "minimum": (folding("min"), "number"),
-            "maximum": (folding("max"), "number"),
-            "argmin": (best, variables[0][1]),
-            "argmax": (best, variables[0][1]),
-        }
-        reduce, result = reducers[operator]
+        result = "bool" if logical else variables[0][1] if operator.startswith("arg") else "number"
+        sizes = {name: len(self._model.type_to_objects[kind]) for name, kind in variables}
+        deciding, parameters = aggregates.deciding_non_fluent(operator, body, self._model) or (
+            "",
+            [],
+        )
+        allowed = self._fluents.nonzero(deciding) if deciding else [()]
+        bindings = aggregates.groundings(sizes, parameters, allowed)
 
         def build(binding: Binding, guard: int) -> int:
-            return reduce(term.build(each, guard) for each in bindings(binding))
+            nodes = (term.build(each, guard) for each in bindings(binding))
+            return aggregates.combine(self._graph, operator, nodes)
 
         if term.random:
             return _Term(build, result, random=True)
         # An aggregate often ignores some variables of its fluent, and is then built only once.
-        free = sorted(_variables_in(body) & scope.keys())
+        free = sorted(aggregates.variables_in(body) & scope.keys())
         built: dict[tuple[int, ...], int] = {}
 
         def remembered(binding: Binding, guard: int) -> int:
@@ -301,45 +273,6 @@ class Translator:
             if kind not in self._model.type_to_objects:
                 raise unknown_name("type", kind, self._model.type_to_objects)
         return {**scope, **dict(variables)}
-
-    def _filter(self, operator: str, body: Any) -> tuple[str, list[str]] | None:
-        """A non-fluent that must be non-zero for the body to count, with its variables."""
-        family, symbol = body.etype
-        if family == "pvar" and operator in ("sum", "exists"):
-            parameters = body.args[1] or []
-            plain = all(isinstance(each, str) and each.startswith("?") for each in parameters)
-            constant = self._model.variable_types.get(symbol) == "non-fluent"
-            return (symbol, parameters) if constant and plain and parameters else None
-        if family == "pvar" or symbol not in _AGGREGATE_SKIPS.get(operator, ()):
-            return None
-        factors = body.args[:1] if symbol == "=>" else body.args
-        found = [each for factor in factors if (each := self._filter("sum", factor))]
-        return max(found, key=lambda each: len(each[1]), default=None)
-
-    def _bindings(
-        self, variables: list[tuple[str, str]], only: tuple[str, list[str]] | None
-    ) -> Callable[[Binding], Iterator[Binding]]:
-        """Extends a binding in every way, or only in those that the non-fluent `only` allows."""
-        sizes = {name: len(self._model.type_to_objects[kind]) for name, kind in variables}
-        parameters = only[1] if only else []
-        outer = [name for name in parameters if name not in sizes]
-        others = [name for name in sizes if name not in parameters]
-        allowed: dict[tuple[int, ...], list[Binding]] = {}
-        for objects in self._fluents.nonzero(only[0]) if only else [()]:
-            match = dict(zip(parameters, objects, strict=True))
-            if tuple(match[name] for name in parameters) == objects:
-                allowed.setdefault(tuple(match[name] for name in outer), []).append(match)
-        combinations = [
-            dict(zip(others, objects, strict=True))
-            for objects in itertools.product(*(range(sizes[name]) for name in others))
-        ]
-
-        def extend(binding: Binding) -> Iterator[Binding]:
-            for match in allowed.get(tuple([binding[name] for name in outer]), ()):
-                for combination in combinations:
-                    yield {**binding, **match, **combination}
-
-        return extend
 
     def _bernoulli(self, chance: Builder) -> _Term:
         def build(binding: Binding, guard: int) -> int:
@@ -407,11 +340,3 @@ def _combine(terms: Sequence[_Term], result: str, operation: Callable[..., int])
         result,
         any(term.random for term in terms),
     )
-
-
-def _variables_in(tree: Any) -> set[str]:
-    if isinstance(tree, str):
-        return {tree} if tree.startswith("?") else set()
-    if hasattr(tree, "etype"):
-        return _variables_in(tree.args)
-    return set().union(*map(_variables_in, tree)) if isinstance(tree, list | tuple) else set()
