@@ -17,8 +17,9 @@ CASES = [
     *((name, None, 5000) for name in FIVE),
     ("SysAdmin_MDP_ippc2011", 4, 50_000),
     ("Elevators_MDP_ippc2011", 10, 50_000),
-    # No setting of the learner was chosen on these.
     ("TriangleTireworld_MDP_ippc2014", 4, 50_000),
+    # No setting of the learner was chosen on these.
+    ("Sokoban_arcade", 6, 50_000),
     ("PushYourLuck_ippc2018", 6, 50_000),
     ("Manufacturer_ippc2018", 5, 50_000),
 ]

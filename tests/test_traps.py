@@ -136,6 +136,12 @@ def test_noise_is_not_reported_as_utility(rng):
     )
 
 
+def test_a_rare_state_is_told_apart_though_its_rows_are_spread_over_many_choices(rng):
+    frame = pd.DataFrame({"spent": [0] * 30 + [1] * 12, "d": rng.permutation(42)})
+    model = learn(frame.eval("u = 100 * (1 - spent)"), "spent < d")
+    assert model.meu({"spent": 1}) == pytest.approx(0, abs=10)
+
+
 def test_one_lucky_row_does_not_win(rng):
     frame = pd.DataFrame({"d": ["usual"] * 500 + ["poor"] * 500 + ["rare"]})
     frame["u"] = np.concatenate([rng.normal(1, 1, 500), rng.normal(0, 1, 500), [2.0]])

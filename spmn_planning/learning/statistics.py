@@ -10,7 +10,7 @@ PRIOR_ROWS = 1.0
 _EFFECT_SIZES = 4.0 ** np.arange(-3, 5)
 
 
-def log_bayes_factor(statistic: Floats, freedom: Floats) -> Floats:
+def log_bayes_factor(statistic: Floats, freedom: Floats | int) -> Floats:
     """The evidence for an effect of unknown size, from a chi-squared statistic.
 
     It is the gain in log-probability when each row is predicted from the rows before it, with the

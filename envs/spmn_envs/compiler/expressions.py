@@ -243,10 +243,8 @@ class Translator:
         term = self._truth(body, inner) if logical else self._term(body, inner)
         result = "bool" if logical else variables[0][1] if operator.startswith("arg") else "number"
         sizes = {name: len(self._model.type_to_objects[kind]) for name, kind in variables}
-        deciding, parameters = aggregates.deciding_non_fluent(operator, body, self._model) or (
-            "",
-            [],
-        )
+        found = aggregates.deciding_non_fluent(operator, body, self._model)
+        deciding, parameters = found or ("", [])
         allowed = self._fluents.nonzero(deciding) if deciding else [()]
         bindings = aggregates.groundings(sizes, parameters, allowed)
 

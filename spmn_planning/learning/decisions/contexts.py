@@ -168,11 +168,10 @@ def _choose(evidence: Evidence, required: np.ndarray, spare: int) -> tuple[Ints,
         )
     divides = evidence.choice > -np.inf
     bar = np.log(np.maximum(divides.sum(axis=1, keepdims=True), 1)) + _EVIDENCE_TO_SPLIT
-    policy = np.where(
-        divides,
-        np.maximum(log_bayes_factor(evidence.statistic, evidence.freedom), evidence.choice),
-        -np.inf,
+    value = np.maximum(
+        log_bayes_factor(evidence.statistic, evidence.freedom), log_bayes_factor(evidence.level, 1)
     )
+    policy = np.where(divides, np.maximum(value, evidence.choice), -np.inf)
     scores = np.stack([policy, np.where(required, policy, -np.inf), evidence.outcome])
     gain = scores.max(axis=2)
     worthwhile = gain > np.stack([bar[:, 0], np.full(len(nodes), -np.inf), bar[:, 0]])

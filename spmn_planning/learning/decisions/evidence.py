@@ -26,6 +26,9 @@ class Evidence(NamedTuple):
     statistic: Floats
     """Chi-squared, for an effect on the value."""
     freedom: Floats
+    level: Floats
+    """Chi-squared with one degree of freedom, for the same effect whatever is chosen. It has power
+    where a context's rows are spread thinly over many choices."""
     choice: Floats
     """For an effect on the logged choice."""
     outcome: Floats
@@ -104,6 +107,17 @@ def _cumulants(moments: Floats) -> tuple[float, float]:
 
 
 @kernel
+def _effect_on_value(yes: Floats, whole: Floats) -> float:
+    """Chi-squared for a difference in mean value between some rows and the others."""
+    m, n = yes[COUNT], whole[COUNT]
+    variance, skew = _cumulants(whole)
+    if not variance:
+        return 0.0
+    balance, excess = m * (n - m) / n, yes[SUM] - whole[SUM] * m / n
+    return _chi_squared(excess, balance * variance, balance * (1 - 2 * m / n) * skew, m, n)
+
+
+@kernel
 def _split_gain(yes: Floats, whole: Floats, column: int, factorials: Floats) -> float:
     """The log Bayes factor for dependence in a two-by-two table, given its margins."""
     n, k, m, j = whole[COUNT], whole[column], yes[COUNT], yes[column]
@@ -118,15 +132,11 @@ def _split_gain(yes: Floats, whole: Floats, column: int, factorials: Floats) -> 
 @kernel
 def _singles(
     answers: np.ndarray, moments: Floats, strata: Strata, factorials: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     questions, width = answers.shape[1], moments.shape[1]
     shape = (len(strata.first) - 1, questions)
-    statistic, freedom, choice, outcome = (
-        np.zeros(shape),
-        np.zeros(shape),
-        np.zeros(shape),
-        np.zeros(shape),
-    )
+    statistic, freedom, level = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    choice, outcome = np.zeros(shape), np.zeros(shape)
     share = 1 / (width - FIRST_OUTCOME + 1)
     for context in range(shape[0]):
         # The last row of these holds the totals.
@@ -140,7 +150,7 @@ def _singles(
                         for column in range(width):
                             yes[question, column] += moments[row, column]
             n = whole[COUNT]
-            variance, skew = _cumulants(whole)
+            varies = _cumulants(whole)[0] > 0
             for question in range(questions + 1):
                 for column in range(width):
                     pooled[question, column] += yes[question, column]
@@ -148,12 +158,8 @@ def _singles(
                 if not 0 < m < n:
                     continue
                 choice[context, question] -= _log_ways(n, m, factorials)
-                if variance:
-                    excess = yes[question, SUM] - whole[SUM] * m / n
-                    balance = m * (n - m) / n
-                    statistic[context, question] += _chi_squared(
-                        excess, balance * variance, balance * (1 - 2 * m / n) * skew, m, n
-                    )
+                if varies:
+                    statistic[context, question] += _effect_on_value(yes[question], whole)
                     freedom[context, question] += 1
                 for column in range(FIRST_OUTCOME, width):
                     if 0 < whole[column] < n:
@@ -168,6 +174,7 @@ def _singles(
             if not 0 < m < n:
                 choice[context, question] = outcome[context, question] = -np.inf
                 continue
+            level[context, question] = _effect_on_value(pooled[question], whole)
             # Given the margins, chance alone is set against all tables being equally likely.
             splits, smaller = _log_ways(n, m, factorials), min(m, n - m)
             choice[context, question] += splits - min(
@@ -179,7 +186,7 @@ def _singles(
                     regardless = _split_gain(pooled[question], whole, column, factorials)
                     gain = np.logaddexp(gains[question, column], regardless) + np.log(share / 2)
                     outcome[context, question] += np.logaddexp(gain, np.log(1 - share))
-    return statistic, freedom, choice, outcome
+    return statistic, freedom, level, choice, outcome
 
 
 @kernel
