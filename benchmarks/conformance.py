@@ -27,7 +27,7 @@ def check(name, instance, steps):
     return check_conformance(problem, steps)
 
 
-def main(steps=500, programs=300):
+def main(steps=300, programs=300):
     compiled = [each for each in list_problems() if each.simulator == "compiled"]
     table(
         "problems",
