@@ -48,6 +48,14 @@ def test_a_users_policy_and_its_illegal_actions(ladder):
     assert climbing.exact is None
 
 
+def test_a_users_policy_is_not_replaced_by_the_network_that_it_holds(navigation, navigation_model):
+    stubborn = Always(navigation.actions.index("move-south"))
+    stubborn.model = navigation_model
+    assert sp.evaluate(stubborn, navigation, batches=1).mean == -5
+    agent = sp.Agent(navigation_model)
+    assert sp.evaluate(agent, navigation, batches=1).exact == pytest.approx(-4.048967)
+
+
 def test_common_random_numbers_sharpen_a_comparison():
     problem = sp.problem("SysAdmin_MDP_ippc2011", horizon=10)
     found = sp.compare(Always(1), Always(0), problem, batches=2, runs=5000)

@@ -27,6 +27,9 @@ def as_policy(policy: PolicyChoice, problem: Problem) -> Policy:
         if policy not in NAMED_POLICIES:
             raise unknown_name("policy", policy, NAMED_POLICIES)
         return RandomPolicy() if policy == "random" else OptimalPolicy(solve(problem))
+    # An agent has an `act` too, but one that takes an observation and not a turn.
+    if isinstance(policy, Policy) and not hasattr(policy, "sample_action"):
+        return policy
     if isinstance(model := getattr(policy, "model_", getattr(policy, "model", None)), Network):
         return NetworkPolicy(model, problem)
     if not isinstance(policy, Policy):
