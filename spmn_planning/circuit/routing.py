@@ -39,8 +39,9 @@ class Routes:
         table[:, _UNSEEN] = (circuit.support[first_slot] == 0) + 2 * (
             circuit.support[last_slot] == 0
         )
-        through = np.flatnonzero((onward != NONE) & (kind[circuit.owners()] == PRODUCT))
-        table[place[circuit.owners()[through]], _YES] = onward[through]
+        owners = circuit.owners()
+        through = np.flatnonzero((onward != NONE) & (kind[owners] == PRODUCT))
+        table[place[owners[through]], _YES] = onward[through]
 
         values = node_values(circuit, True)
         self.values: list[Floats] = []

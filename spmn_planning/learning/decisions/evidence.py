@@ -60,12 +60,6 @@ def weigh_questions(answers: np.ndarray, moments: Floats, strata: Strata) -> Evi
     )
 
 
-def weigh_pairs(answers: np.ndarray, moments: Floats, strata: Strata) -> tuple[Floats, Floats]:
-    """Chi-squared and its freedom, over all contexts, for each pair's interaction in the value."""
-    statistic, freedom = _pairs(answers, moments, strata)
-    return statistic, freedom
-
-
 @functools.lru_cache(maxsize=2)
 def _log_factorials(size: int) -> Floats:
     return special.gammaln(np.arange(size) + 1.0)
@@ -190,7 +184,8 @@ def _singles(
 
 
 @kernel
-def _pairs(answers: np.ndarray, moments: Floats, strata: Strata) -> tuple[Floats, Floats]:
+def weigh_pairs(answers: np.ndarray, moments: Floats, strata: Strata) -> tuple[Floats, Floats]:
+    """Chi-squared and its freedom, over all contexts, for each pair's interaction in the value."""
     questions = answers.shape[1]
     statistic, freedom = np.zeros((questions, questions)), np.zeros((questions, questions))
     present = np.empty(questions + 1, np.int64)

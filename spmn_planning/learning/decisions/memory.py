@@ -86,7 +86,7 @@ class _Search:
 
     def for_policy(self, context: Ints) -> list[int]:
         strata = self._strata(context, self._choice)
-        evidence = self._weigh(self._values, strata)
+        evidence = weigh_questions(self._answers, self._values, strata)
         single = self._best(np.maximum(_on_value(evidence), _anywhere(evidence.choice)))
         if single or not evidence.freedom.any():
             return single
@@ -94,10 +94,9 @@ class _Search:
 
     def for_likelihood(self, context: Ints) -> list[int]:
         strata = self._strata(context, self._choice)
-        return self._best(_anywhere(self._weigh(self._stage.moments, strata).outcome))
-
-    def _weigh(self, moments: Floats, strata: Strata) -> Evidence:
-        return weigh_questions(self._answers, moments, strata)
+        return self._best(
+            _anywhere(weigh_questions(self._answers, self._stage.moments, strata).outcome)
+        )
 
     def _groups(self, *columns: Ints) -> Ints:
         return group_rows(columns, len(self._rows))[0]
@@ -139,9 +138,9 @@ class _Search:
         if not variables or evidence(variables, []) <= _EVIDENCE_TO_REQUIRE:
             if variables:
                 strata = self._strata(context, self._groups(self._choice, *codes[variables]))
-                extra = self._best(_on_value(self._weigh(self._values, strata))) or self._pair(
-                    strata
-                )
+                extra = self._best(
+                    _on_value(weigh_questions(self._answers, self._values, strata))
+                ) or self._pair(strata)
             if not extra:
                 variables = np.unique(self._variable)[
                     -min(self._most_variables, _MOST_JOINT_VARIABLES) :
