@@ -10,15 +10,24 @@ if TYPE_CHECKING:
     from spmn_envs.exact.solver import solve as solve
     from spmn_envs.problems import Problem as Problem
     from spmn_envs.problems import problem as problem
-    from spmn_planning.circuit.network import Decision as Decision
+    from spmn_planning.circuit.assessment import Assessment as Assessment
+    from spmn_planning.circuit.deciding import Decision as Decision
+    from spmn_planning.circuit.network import Completion as Completion
     from spmn_planning.circuit.network import Network as Network
     from spmn_planning.circuit.network import load as load
     from spmn_planning.data.encoding import wide_frame as wide_frame
     from spmn_planning.data.readers import read_data as read_data
     from spmn_planning.experiment.running import run as run
+    from spmn_planning.explaining.drawing import draw as draw
+    from spmn_planning.explaining.rules import Rule as Rule
+    from spmn_planning.explaining.rules import rules as rules
     from spmn_planning.learning.anytime import Iteration as Iteration
     from spmn_planning.learning.learners import AnytimeSPMN as AnytimeSPMN
+    from spmn_planning.learning.learners import AnytimeSPN as AnytimeSPN
     from spmn_planning.learning.learners import LearnSPMN as LearnSPMN
+    from spmn_planning.learning.learners import LearnSPN as LearnSPN
+    from spmn_planning.learning.predictors import SPNClassifier as SPNClassifier
+    from spmn_planning.learning.predictors import SPNImputer as SPNImputer
     from spmn_planning.planning.agent import Agent as Agent
     from spmn_planning.planning.animation import save_gif as save_gif
     from spmn_planning.planning.evaluating import compare as compare
@@ -46,9 +55,15 @@ _EXPORTS = {
     ".data.readers": ("read_data",),
     ".data.encoding": ("wide_frame",),
     # Learning
-    ".learning.learners": ("AnytimeSPMN", "LearnSPMN"),
+    ".learning.learners": ("AnytimeSPMN", "AnytimeSPN", "LearnSPMN", "LearnSPN"),
+    ".learning.predictors": ("SPNClassifier", "SPNImputer"),
     ".learning.anytime": ("Iteration",),
-    ".circuit.network": ("Decision", "Network", "load"),
+    ".circuit.network": ("Completion", "Network", "load"),
+    # Explaining
+    ".circuit.deciding": ("Decision",),
+    ".circuit.assessment": ("Assessment",),
+    ".explaining.rules": ("Rule", "rules"),
+    ".explaining.drawing": ("draw",),
     # Acting
     ".planning.agent": ("Agent",),
     ".planning.optimal_agent": ("OptimalAgent",),

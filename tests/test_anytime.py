@@ -8,7 +8,7 @@ from sklearn.base import clone
 import spmn_planning as sp
 from spmn_planning.circuit.arrays import MAX, NONE, SUM
 from spmn_planning.data.encoding import to_table
-from spmn_planning.learning import anytime
+from spmn_planning.learning import series
 from spmn_planning.learning.grower import grow
 from spmn_planning.learning.judging import Trial, judge
 from spmn_planning.learning.limits import Deadline, Limits, OutOfTimeError, schedule
@@ -102,8 +102,8 @@ def test_a_worse_network_does_not_replace_a_better_one(episodes):
     # `blurred` has the same policy and loses by likelihood; `blind` loses by value.
     assert [judge(fine, other)[0] for other in (blurred, blind)] == [True, True]
     assert [judge(other, fine)[0] for other in (blurred, blind)] == [False, False]
-    assert judge(fine, None)[1] == pytest.approx(-4.049, abs=0.03)
-    assert judge(blind, fine)[1] < -4.5
+    assert judge(fine, None)[1].value == pytest.approx(-4.049, abs=0.03)
+    assert judge(blind, fine)[1].value < -4.5
 
 
 def test_value_comes_before_likelihood():
@@ -144,7 +144,7 @@ def test_ctrl_c_leaves_the_best_so_far(episodes, monkeypatch):
             raise KeyboardInterrupt
         return grow(table, limits, deadline)
 
-    monkeypatch.setattr(anytime, "grow", interrupted)
+    monkeypatch.setattr(series, "grow", interrupted)
     learner = sp.AnytimeSPMN(random_state=0).fit(episodes)
     assert (len(learner.iterations_), learner.best_index_) == (2, 1)
 

@@ -63,7 +63,7 @@ class Parts:
         ]
 
     def network(self, root):
-        return sp.Network(self.builder.finish(root), SCHEMA)
+        return sp.Network.of(self.builder.finish(root), SCHEMA)
 
 
 @pytest.fixture
@@ -78,9 +78,13 @@ def test_queries_match_a_calculation_by_hand(umbrella):
     assert umbrella.meu({"sky": "grey"}) == pytest.approx(4.8)
     assert umbrella.meu({"sky": "grey", "take": "nothing"}) == pytest.approx(-2)
     assert umbrella.meu({"rain": 1}) == pytest.approx(4)
-    assert umbrella.decide({"sky": "grey"}) == sp.Decision(
-        "take", "umbrella", pytest.approx({"nothing": -2, "umbrella": 4.8})
-    )
+    found = umbrella.decide({"sky": "grey"})
+    assert (found.decision, found.choice) == ("take", "umbrella")
+    assert found.values == pytest.approx({"nothing": -2, "umbrella": 4.8})
+    assert umbrella.value_of_information("sky") == pytest.approx(0.75 * 8 + 0.25 * 4.8 - 5.55)
+    assert umbrella.value_of_information("rain", {"sky": "grey"}) == pytest.approx(0.4 * 4)
+    assert umbrella.probability({"rain": 1}) == pytest.approx(0.225)
+    assert umbrella.distribution("take").tolist() == pytest.approx([0.75, 0.25])
     assert umbrella.decide().values == pytest.approx({"nothing": 5.5, "umbrella": 5.55})
     rows = pd.DataFrame({"sky": ["grey", None], "take": "nothing", "rain": [1, 1]})
     assert np.exp(umbrella.log_likelihood(rows)) == pytest.approx([0.25 * 0.6, 0.225])
@@ -148,7 +152,7 @@ def test_a_learned_network_sums_to_one_for_any_decisions():
     ("given", "message"),
     [
         ({"ski": "grey"}, "Unknown variable 'ski'. Did you mean 'sky'"),
-        ({"sky": "gray"}, "Unknown value of sky 'gray'. Did you mean 'grey'"),
+        ({"take": "umbrela"}, "Unknown value of take 'umbrela'. Did you mean 'umbrella'"),
         ({"rain": 1}, "rain comes after the decision take"),
         ({"take": "nothing"}, "Every decision is given"),
     ],
@@ -188,10 +192,10 @@ def rewrite(path, name, content):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("header.json", json.dumps({"format": "spmn-model", "version": 2}), "version 2"),
+        ("header.json", json.dumps({"format": "spmn-model", "version": 3}), "version 3"),
         ("header.json", "[]", "not an spmn-model file"),
-        ("weight.npy", np.array([print], object), "allow_pickle=False"),
-        ("child.npy", np.zeros(3, np.int32), "well-formed"),
+        ("0/weight.npy", np.array([print], object), "allow_pickle=False"),
+        ("0/child.npy", np.zeros(3, np.int32), "well-formed"),
     ],
 )
 def test_a_foreign_or_newer_file_is_refused(umbrella, tmp_path, name, content, message):
@@ -208,9 +212,11 @@ def test_an_altered_array_is_refused_or_still_safe_to_query(umbrella, tmp_path):
         name = rng.choice(umbrella.circuit._fields)
         array = getattr(umbrella.circuit, name).copy()
         array[rng.integers(len(array))] = rng.choice([-7, -1, 0, 1, 2, 3, 19, 120])
-        rewrite(path, f"{name}.npy", array)
+        rewrite(path, f"0/{name}.npy", array[:, None] if name == "weight" else array)
         try:
-            assert np.isfinite(sp.load(path).meu())
+            loaded = sp.load(path)
+            assert np.isfinite(loaded.meu())
+            assert len(loaded.sample(3)) == 3
         except sp.InputError:
             refused += 1
     assert refused > 50

@@ -63,7 +63,7 @@ def test_column_names_may_differ_in_case(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (text() + "grey,,1\n", "Row 29, column 'take': the cell is empty"),
+        ("sky,take,comfort\ngrey,,1\n", "In every row, 'take' is empty"),
         (text() + "grey,nothing,lots\n", "Row 29, column 'comfort': 'lots' is not a number"),
         (text() + "grey,nothing,1,2\n", "line 29 has more cells"),
         ('sky,take,comfort\ngrey,nothing,"1,250"\n', "decimals or thousands"),

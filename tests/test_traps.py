@@ -155,7 +155,9 @@ def test_an_untried_choice_does_not_beat_negative_utilities(rng):
     frame["d"] = rng.integers(2, size=len(frame)) + frame.x
     frame["u"] = -5.0 - frame.d
     model = learn(frame, "x < d")
-    assert model.decide({"x": 1}) == sp.Decision("d", 1, pytest.approx({0: None, 1: -6, 2: -7}))
+    found = model.decide({"x": 1})
+    assert (found.choice, found.values) == (1, pytest.approx({0: None, 1: -6, 2: -7}))
+    assert (found.stderr[0], found.rows[0]) == (None, 0)
     assert model.meu() == pytest.approx(-5 - frame.x.mean(), abs=0.01)
 
 

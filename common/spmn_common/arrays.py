@@ -22,6 +22,13 @@ def narrowest(low: int, high: int) -> np.dtype:
     return np.min_scalar_type(min(int(low), -int(high) - 1))
 
 
+def log_sum_exp(terms: Floats, axis: int) -> Floats:
+    """SciPy's is several times slower, and slow to import."""
+    most = np.maximum(terms.max(axis=axis, keepdims=True), -1e300)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(terms - most).sum(axis=axis)) + most.squeeze(axis)
+
+
 def dot(first: NDArray[Any], second: NDArray[Any]) -> float:
     """A dot product without BLAS, whose idle threads spin and starve Ray's workers."""
     return float(np.sum(first * second))

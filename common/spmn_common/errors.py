@@ -28,6 +28,13 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
     return InputError(f"Unknown {kind} '{name}'. {hint}")
 
 
+def listing(items: Iterable[object]) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(each) for each in items]
+    more = len(names) - _MOST_NAMES_LISTED
+    return ", ".join(names[:_MOST_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def require_at_least(minimum: int, **values: float) -> None:
     """Refuse any of the named settings that is below `minimum`."""
     for name, value in values.items():

@@ -47,8 +47,8 @@ def check_format(path: PathLike, header: object, name: str, version: int) -> Non
     """Refuse a file whose header is of another format, or of a later version of this one."""
     if not isinstance(header, dict) or header.get("format") != name:
         raise InputError(f"{path} is not an {name} file.")
-    if header.get("version") != version:
+    if header.get("version") not in range(1, version + 1):
         raise InputError(
             f"{path} has {name} format version {header.get('version')}, and this release reads "
-            f"version {version}. Upgrade spmn-planning."
+            f"up to version {version}. Upgrade spmn-planning."
         )

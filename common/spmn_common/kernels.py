@@ -1,6 +1,7 @@
 """The one way in which the project compiles Numba kernels."""
 
 import logging
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,28 +12,49 @@ logger = logging.getLogger("spmn")
 _our_modules: set[str] = set()
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first call and cache on disk.
 
     Numba's cache does not notice a change in another file, so kernels that call each other must
     share a file.
     """
     _our_modules.add(function.__module__)
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
 
 
-class _CompileNotice(event.Listener):
-    """Explains the pause on a first run. Numba raises this event only on a cache miss."""
+def vector_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel over finite numbers, whose sums and maxima may be reordered so as to vectorise."""
+    return kernel(function, fastmath={"reassoc", "contract", "nsz", "nnan"})
 
-    given = False
+
+def working_clock() -> float:
+    """Seconds on a monotonic clock that stands still while a kernel compiles."""
+    return (_compiling.since if _compiling.depth else time.monotonic()) - _compiling.seconds
+
+
+class _Compiling(event.Listener):
+    """Times and explains the pause on a first run. Numba raises this event on a cache miss."""
+
+    is_explained = False
+    depth = 0
+    since = seconds = 0.0
 
     def on_start(self, happening: event.Event) -> None:
-        if not self.given and happening.data["dispatcher"].py_func.__module__ in _our_modules:
-            self.given = True
+        if not self.depth:
+            self.since = time.monotonic()
+        self.depth += 1
+        if (
+            not self.is_explained
+            and happening.data["dispatcher"].py_func.__module__ in _our_modules
+        ):
+            self.is_explained = True
             logger.warning("Compiling kernels. This happens once; later runs load them from disk.")
 
     def on_end(self, happening: event.Event) -> None:
-        """Numba requires this method."""
+        if self.depth == 1:
+            self.seconds += time.monotonic() - self.since
+        self.depth -= 1
 
 
-event.register("numba:compile", _CompileNotice())
+_compiling = _Compiling()
+event.register("numba:compile", _compiling)

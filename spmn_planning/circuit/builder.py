@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spmn_common.arrays import Floats, Ints, offsets
+from spmn_common.arrays import Ints, offsets
 from spmn_common.kernels import kernel
 from spmn_planning.circuit.arrays import DTYPES, MAX, NONE, PRODUCT, SUM, Circuit
 from spmn_planning.circuit.passes import node_values
@@ -30,6 +30,7 @@ class Builder:
         child: ArrayLike = NONE,
         weight: ArrayLike = 1.0,
         support: ArrayLike = 1,
+        error: ArrayLike = 0.0,
         variable: ArrayLike = NONE,
         low: ArrayLike = 0,
         high: ArrayLike = 0,
@@ -40,31 +41,38 @@ class Builder:
         """
         if len(nodes):
             fields = tuple(
-                np.full(len(nodes), each) for each in (nodes, kind, variable, low, high, degree)
+                _spread(each, len(nodes)) for each in (nodes, kind, variable, low, high, degree)
             )
             slots = fields[-1].sum()
             self._nodes.append(fields)
             self._slots.append(
-                tuple(np.full(slots, np.ravel(each)) for each in (child, weight, support))
+                tuple(_spread(each, slots) for each in (child, weight, support, error))
             )
         return nodes
 
     def finish(self, root: int) -> Circuit:
         """What the root reaches, with identical sub-networks stored once and no one-child nodes."""
         nodes, *fields, degree = map(np.concatenate, zip(*self._nodes, strict=True))
-        child, weight, support = map(np.concatenate, zip(*self._slots, strict=True))
+        child, *contents = map(np.concatenate, zip(*self._slots, strict=True))
         position = np.full(self._count + 1, NONE)
         position[nodes] = np.arange(len(nodes))
-        arrays = (*fields, offsets(degree), position[child], weight, support)
+        arrays = (*fields, offsets(degree), position[child], *contents)
         loose = Circuit(*(array.astype(kind) for array, kind in zip(arrays, DTYPES, strict=True)))
-        circuit = Circuit(*map(np.copy, _compact(loose, position[root])))
+        *kept, origin = _compact(loose, position[root])
+        circuit = Circuit(*map(np.copy, kept), loose.error[origin])  # type: ignore[call-arg]
         choices = circuit.kind[circuit.owners()] == MAX
         circuit.weight[choices] -= node_values(circuit, False)[circuit.child[choices]]
         return circuit
 
 
+def _spread(values: ArrayLike, count: int) -> np.ndarray:
+    flat = np.array(values).ravel()
+    return flat.repeat(count) if len(flat) == 1 else flat.reshape(count)
+
+
 @kernel
-def _compact(loose: Circuit, root: int) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints, Floats, Ints]:
+def _compact(loose: Circuit, root: int) -> tuple[np.ndarray, ...]:
+    """The arrays up to `support`, and where each slot came from."""
     size = len(loose.kind)
     kind, variable = np.empty(size, np.int8), np.empty(size, np.int32)
     low, high, first = (
@@ -73,7 +81,7 @@ def _compact(loose: Circuit, root: int) -> tuple[Ints, Ints, Ints, Ints, Ints, I
         np.zeros(size + 1, np.int64),
     )
     child, support = np.empty(len(loose.child), np.int32), np.empty(len(loose.child), np.int32)
-    weight = np.empty(len(loose.child))
+    weight, origin = np.empty(len(loose.child)), np.empty(len(loose.child), np.int64)
     weight_bits = weight.view(np.int64)
     renamed = np.full(size, NONE)
     table = np.full(2 * size + 1, NONE)
@@ -103,6 +111,7 @@ def _compact(loose: Circuit, root: int) -> tuple[Ints, Ints, Ints, Ints, Ints, I
                 loose.weight[slot],
                 loose.support[slot],
             )
+            origin[stop] = slot
             digest = ((digest ^ digest >> 29) + below) * 0x5851F42D4C957F2D + weight_bits[stop]
             stop += 1
         if stop == start + 1 and (loose.kind[node] == SUM or loose.kind[node] == PRODUCT):
@@ -143,4 +152,5 @@ def _compact(loose: Circuit, root: int) -> tuple[Ints, Ints, Ints, Ints, Ints, I
         child[:slots],
         weight[:slots],
         support[:slots],
+        origin[:slots],
     )

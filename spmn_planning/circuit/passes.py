@@ -13,7 +13,7 @@ def node_values(circuit: Circuit, offsets: bool) -> Floats:
 
     Without `offsets`, the weights of a max node are taken to be its choices' whole values.
     """
-    kind, _, _, _, first, child, weight, support = circuit
+    kind, _, _, _, first, child, weight, support, _ = circuit
     values = np.zeros(len(kind))
     for node in range(len(kind)):
         value = -np.inf if kind[node] == MAX else 0.0
@@ -53,6 +53,12 @@ def sets_beneath(circuit: Circuit, owners: Ints, members: Ints, size: int) -> In
     )
 
 
+def lowest_members(sets: Ints) -> Ints:
+    """Each set's lowest member, or a large number if it is empty."""
+    trailing_zeros = np.bitwise_count(~sets & (sets - np.uint64(1))).astype(np.int64)
+    return np.where(sets != 0, 64 * np.arange(sets.shape[1]) + trailing_zeros, 2**31).min(axis=1)
+
+
 def values_beneath(circuit: Circuit, first_slot: Ints, wanted: np.ndarray) -> Ints:
     """For each node, the values of variables for which a leaf beneath it has a `wanted` slot."""
     owners = circuit.owners()
@@ -63,17 +69,17 @@ def values_beneath(circuit: Circuit, first_slot: Ints, wanted: np.ndarray) -> In
 
 
 @kernel
-def evaluate(circuit: Circuit, rows: Ints, settled: Ints, counted: int) -> Floats:
-    """For each row of evidence: its log-likelihood, its MEU, and decision `counted`'s support.
+def evaluate(circuit: Circuit, rows: Ints, settled: Ints) -> Floats:
+    """For each row of evidence, its log-likelihood and MEU in a network with decisions.
 
     A negative code is summed out or, for a decision, chosen. Only the nodes that the evidence
     leaves possible are visited. The offsets of decisions before variable `settled[row]` are left
     out, since what they stand in for has been observed.
     """
-    kind, variable, low, high, first, child, weight, support = circuit
-    results = np.empty((len(rows), 3))
+    kind, variable, low, high, first, child, weight, support, _ = circuit
+    results = np.empty((len(rows), 2))
     log_weight = np.log(np.abs(weight))
-    found = np.zeros((len(kind), 3))
+    found = np.zeros((len(kind), 2))
     visited = np.full(len(kind), -1)
     stack = np.empty(len(child) + 1, np.int32)
     for row in range(len(rows)):
@@ -100,7 +106,7 @@ def evaluate(circuit: Circuit, rows: Ints, settled: Ints, counted: int) -> Float
             depth -= 1
             visited[node] = row
 
-            likelihood, utility, behind = 0.0, 0.0, 0.0
+            likelihood, utility = 0.0, 0.0
             if kind[node] == LEAF:
                 likelihood = log_weight[start] if code >= 0 else 0.0
             elif kind[node] == UTILITY:
@@ -109,7 +115,6 @@ def evaluate(circuit: Circuit, rows: Ints, settled: Ints, counted: int) -> Float
                 for slot in range(start, stop):
                     likelihood += log_weight[slot] + found[child[slot], 0]
                     utility += found[child[slot], 1]
-                    behind += found[child[slot], 2]
             elif kind[node] == SUM:
                 likelihood, total = -np.inf, 0.0
                 for slot in range(start, stop):
@@ -119,12 +124,7 @@ def evaluate(circuit: Circuit, rows: Ints, settled: Ints, counted: int) -> Float
                         share = np.exp(log_weight[slot] + found[child[slot], 0] - likelihood)
                         total += share
                         utility += share * found[child[slot], 1]
-                        behind += share * found[child[slot], 2]
-                    likelihood, utility, behind = (
-                        likelihood + np.log(total),
-                        utility / total,
-                        behind / total,
-                    )
+                    likelihood, utility = likelihood + np.log(total), utility / total
             else:
                 likelihood = utility = -np.inf
                 for slot in range(start, stop):
@@ -137,12 +137,9 @@ def evaluate(circuit: Circuit, rows: Ints, settled: Ints, counted: int) -> Float
                         and found[child[slot], 0] > -np.inf
                     ):
                         likelihood, utility = found[child[slot], 0], value
-                        behind = (
-                            support[slot] if variable[node] == counted else found[child[slot], 2]
-                        )
                 if likelihood == -np.inf:
                     utility = 0.0
-            found[node, 0], found[node, 1], found[node, 2] = likelihood, utility, behind
-        for column in range(3):
+            found[node, 0], found[node, 1] = likelihood, utility
+        for column in range(2):
             results[row, column] = found[len(kind) - 1, column]
     return results

@@ -5,7 +5,7 @@ import numpy as np
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.kernels import kernel
 from spmn_planning.circuit.arrays import MAX, NONE, PRODUCT, Circuit
-from spmn_planning.circuit.passes import node_values, sets_beneath, values_beneath
+from spmn_planning.circuit.passes import lowest_members, node_values, sets_beneath, values_beneath
 from spmn_planning.data.schema import Schema
 
 UNTRIED = -1e300
@@ -25,8 +25,11 @@ class Routes:
     def __init__(self, circuit: Circuit, schema: Schema) -> None:
         kind, first = circuit.kind, circuit.first
         maxes = np.flatnonzero(kind == MAX)
-        leads = sets_beneath(circuit, maxes, np.zeros_like(maxes), 1)[:, 0] > 0
-        nodes = np.flatnonzero(leads)[::-1]
+        self.first_decision = lowest_members(
+            sets_beneath(circuit, maxes, circuit.variable[maxes], len(schema.variables))
+        )
+        """For each node, the variable of the first decision at or beneath it."""
+        nodes = np.flatnonzero(self.first_decision < len(schema.variables))[::-1]
         place = np.full(len(kind) + 1, NONE, np.int32)
         place[nodes] = np.arange(len(nodes))
         onward = place[circuit.child]

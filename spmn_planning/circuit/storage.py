@@ -1,64 +1,108 @@
 """Model files: a zip of NumPy arrays and a JSON header. Nothing in them is ever run."""
 
+import itertools
 import json
 import zipfile
 import zlib
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
 from spmn_common.errors import InputError, TooLargeError
 from spmn_common.files import PathLike, atomic_write, check_format
 from spmn_planning.circuit.arrays import Circuit
+from spmn_planning.circuit.assessment import Assessment
+from spmn_planning.circuit.bundles import Bundle
 from spmn_planning.circuit.validity import violations
 from spmn_planning.data.schema import Schema
 
-FORMAT, VERSION = "spmn-model", 1
+FORMAT, VERSION = "spmn-model", 2
 MAX_BYTES = 4 << 30
 _HEADER = "header.json"
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    MemoryError,
+    RuntimeError,
+)
 
 
-def write_model(path: PathLike, circuit: Circuit, schema: Schema) -> None:
-    header = {"format": FORMAT, "version": VERSION, "schema": schema.to_json()}
+def write_model(
+    path: PathLike, bundles: Sequence[Bundle], schema: Schema, assessment: Assessment | None
+) -> None:
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "schema": schema.to_json(),
+        "bundles": len(bundles),
+        "assessment": assessment and asdict(assessment),
+    }
     with (
         atomic_write(path) as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         with archive.open(_HEADER, "w") as member:
             member.write(json.dumps(header).encode())
-        for name, array in circuit._asdict().items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+        for index, (circuit, weights, shares) in enumerate(bundles):
+            for name, array in (circuit._asdict() | {"weight": weights, "share": shares}).items():
+                with archive.open(f"{index}/{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
 
 
-def read_model(path: PathLike) -> tuple[Circuit, Schema]:
-    """Read a model file, and refuse it unless it holds a valid network."""
+def read_model(path: PathLike) -> tuple[tuple[Bundle, ...], Schema, Assessment | None]:
+    """Read a model file of any version so far, and refuse it unless it holds a valid network."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise TooLargeError(f"{path} unpacks to more than {MAX_BYTES >> 30} GB.")
-            header = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
+            header: Any = _HEADER in archive.namelist() and json.loads(archive.read(_HEADER))
             check_format(path, header, FORMAT, VERSION)
-            schema = Schema.from_json(header["schema"])  # type: ignore[index]
-            arrays = [
-                np.load(archive.open(f"{name}.npy"), allow_pickle=False) for name in Circuit._fields
-            ]
-        circuit = Circuit(*arrays)
-        problems = violations(circuit, schema)
+            arrays = {
+                name.removesuffix(".npy"): np.load(archive.open(name), allow_pickle=False)
+                for name in archive.namelist()
+                if name.endswith(".npy")
+            }
+        if header["version"] == 1:
+            header, arrays = _from_version_1(header, arrays)
+        schema = Schema.from_json(header["schema"])
+        bundles = tuple(_bundle(arrays, index) for index in range(header["bundles"]))
+        assessment = header["assessment"] and Assessment(**header["assessment"])
+        problems = violations(bundles, schema)
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"There is no model file {path}.") from None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-        MemoryError,
-        RuntimeError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is damaged, or is not a model file: {error}") from None
     if problems:
         raise InputError(f"{path} holds a network that is {problems[0]}.")
-    return circuit, schema
+    return bundles, schema, assessment
+
+
+def _bundle(arrays: dict[str, np.ndarray], index: int) -> Bundle:
+    circuit = Circuit(*(arrays[f"{index}/{name}"] for name in Circuit._fields))
+    return Bundle.in_shape_of(circuit, circuit.weight, arrays[f"{index}/share"])
+
+
+def _from_version_1(
+    header: Any, arrays: dict[str, np.ndarray]
+) -> tuple[Any, dict[str, np.ndarray]]:
+    """One circuit, without standard errors. The middle of a range stands in for its mean."""
+    for variable in header["schema"]["variables"]:
+        cuts = variable["cuts"]
+        ends = [*cuts[:1], *cuts, *cuts[-1:]]
+        variable["means"] = [(low + high) / 2 for low, high in itertools.pairwise(ends)]
+    weight = arrays["weight"]
+    arrays |= {
+        "weight": weight[:, None],
+        "error": np.full(len(weight), np.nan),
+        "share": np.ones(1),
+    }
+    numbered = {f"0/{name}": array for name, array in arrays.items()}
+    return header | {"bundles": 1, "assessment": None}, numbered

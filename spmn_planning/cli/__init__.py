@@ -7,7 +7,7 @@ import sys
 import typer
 
 from spmn_common.errors import InputError
-from spmn_planning.cli import experiments, models, problems
+from spmn_planning.cli import experiments, explanations, models, problems, queries
 
 BAD_INPUT = 2
 
@@ -24,8 +24,12 @@ for _command in (
     problems.collect,
     models.learn,
     experiments.evaluate,
-    models.decide,
+    explanations.decide,
+    explanations.show,
     models.score,
+    queries.query,
+    queries.sample,
+    queries.impute,
     problems.problems,
     problems.check,
 ):

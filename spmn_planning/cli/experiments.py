@@ -17,11 +17,15 @@ INTERRUPTED = 130
 
 def run(
     config: Annotated[
-        str, Argument(help="A TOML file, or a shipped config: paper, quick.", show_default=False)
+        str,
+        Argument(
+            help="A TOML file, or a shipped config: paper, quick, figure3.", show_default=False
+        ),
     ],
     out: Annotated[
         Path | None, Option(help="The run folder.  [default: a new one under runs/]")
     ] = None,
+    data: Annotated[Path | None, Option(help="The folder of the config's data sets.")] = None,
     seed: Annotated[int | None, Option(help="In place of the config's.")] = None,
     exact: o.Exact = True,
     engine: Annotated[str, Option(help="ray or local.")] = "ray",
@@ -32,13 +36,21 @@ def run(
     """Run a whole experiment, and write its models, profile and report."""
     with notices_to_stderr():
         results = sp.run(
-            config, out, seed=seed, exact=exact, engine=engine, address=address, workers=workers
+            config,
+            out,
+            seed=seed,
+            exact=exact,
+            data=data,
+            engine=engine,
+            address=address,
+            workers=workers,
         )
     if as_json:
         print_json(results.to_json())
     else:
-        print()
-        print_table(results.summary())
+        for rows in filter(None, (results.summary(), results.dataset_summary())):
+            print()
+            print_table(rows)
     print(f"\nReport: {results.folder / 'report.html'}", file=sys.stderr)
     raise Exit(INTERRUPTED if results.interrupted else 0)
 

@@ -1,9 +1,12 @@
 """Arguments that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from spmn_common.errors import InputError
 
 ProblemName = Annotated[
     str,
@@ -18,10 +21,20 @@ DataFile = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="Trajectories from `spmn collect`, or a CSV or Parquet table.",
+        help="Trajectories from `spmn collect`, or a CSV, TSV, xlsx or Parquet table.",
         show_default=False,
     ),
 ]
+Header = Annotated[
+    bool | None,
+    Option(
+        "--header/--no-header",
+        help="Whether the table's first row names its columns.  [default: detected]",
+        show_default=False,
+    ),
+]
+Sheet = Annotated[str | None, Option(help="A workbook's sheet.  [default: the first in use]")]
+Given = Annotated[list[str] | None, Option(help="Observations and decisions: a=1,b=low.")]
 Instance = Annotated[str | None, Option(help="An instance number or file.")]
 Horizon = Annotated[int | None, Option(help="The number of steps, in place of the instance's.")]
 Noop = Annotated[
@@ -45,3 +58,21 @@ LocalEngine = Annotated[
 
 def engine_for(engine: str | None, address: str | None, workers: int | None) -> str:
     return engine or ("local" if address is None and workers is None else "ray")
+
+
+def keep_apart(out: Path, *sources: Path | None) -> None:
+    if out.exists() and any(each and each.exists() and out.samefile(each) for each in sources):
+        raise InputError(f"--out names {out}, which holds the data. Choose another file.")
+
+
+def evidence(settings: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    # A comma starts a new item only if a name and "=" follow, so a value may hold commas.
+    for setting in filter(str.strip, settings or ()):
+        for item in re.split(r",(?=[^,=]+=)", setting):
+            name, equals, value = map(str.strip, item.partition("="))
+            if not equals:
+                raise InputError(f"--given takes name=value, and '{item}' has no '='.")
+            if found.setdefault(name, value) != value:
+                raise InputError(f"--given has two values for {name}.")
+    return found

@@ -2,9 +2,12 @@
 
 import json
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
 from typing import Any
+
+from spmn_planning.circuit.assessment import ASSUMPTIONS, Assessment
 
 
 def notices_to_stderr() -> AbstractContextManager[Any]:
@@ -13,7 +16,7 @@ def notices_to_stderr() -> AbstractContextManager[Any]:
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    print(json.dumps(document, indent=2, allow_nan=False, default=vars))
 
 
 def print_figures(figures: Mapping[str, Any], as_json: bool) -> None:
@@ -38,6 +41,28 @@ def print_table(rows: Sequence[Mapping[str, Any]], align: str = "right") -> None
     for row in rows:
         table.add_row(*map(text, row.values()))
     Console(markup=False, emoji=False, highlight=False, width=1000).print(table)
+
+
+def assessment_lines(found: Assessment) -> list[str]:
+    estimates = {
+        "this policy": (found.value, found.stderr),
+        "logged decisions": (found.logged, found.logged_stderr),
+        "gain": (found.value - found.logged, found.gain_stderr),
+    }
+    caveat = ASSUMPTIONS
+    if found.coverage < 0.995:
+        caveat += (
+            f" In {1 - found.coverage:.0%} of cases no held-out row made the policy's choice, so "
+            "the network's own estimate stands in."
+        )
+    return [
+        f"Mean utility on {found.rows:,} held-out rows, with standard errors:",
+        *(
+            f"  {name:17}{mean:,.7g} ± {float(f'{error:.2g}'):,g}"
+            for name, (mean, error) in estimates.items()
+        ),
+        *textwrap.wrap(caveat, 100),
+    ]
 
 
 def text(value: Any) -> str:

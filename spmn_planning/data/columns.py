@@ -1,5 +1,6 @@
 """One column of a user's table to labels and codes."""
 
+import logging
 import re
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -7,119 +8,202 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from spmn_common.arrays import Floats, Ints
+from spmn_common.arrays import Bools, Floats, Ints, narrowest
 from spmn_common.errors import InputError
-from spmn_planning.data.schema import MISSING, Label, Variable, as_number, fold
+from spmn_planning.data.measurements import MOST_EXACT_NUMBERS, measurement
+from spmn_planning.data.schema import (
+    MISSING,
+    NO_VALUE,
+    NOT_AVAILABLE,
+    TRUTH,
+    Label,
+    Variable,
+    fold,
+)
+
+logger = logging.getLogger("spmn")
 
 MAX_LABELS = 5_000
-_MOST_EXACT_NUMBERS = 64
-_RANGES = 64
+_ROWS_PER_SLIP = 20
+"""In a column with this many numbers for each word, a word that occurs once is a slip."""
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([.\s]\d{3})+)(,\d+)?([eE][-+]?\d+)?")
 _DECIMAL_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([,\s]\d{3})+)(\.\d*)?([eE][-+]?\d+)?")
 
 
 class Column(NamedTuple):
-    """A column's distinct values, tidied, and which of them each row has (-1 if it is empty)."""
+    """A column's distinct values, and which of them each row has."""
 
     name: str
-    values: list[Any]
+    values: np.ndarray
+    """Numbers, booleans or tidied text."""
+    numbers: Floats
+    """Each value as a number, or NaN."""
+    counts: Ints
+    """Each value's rows. It is 0 for whatever stands for an empty cell."""
     rows: Ints
+    """-1 also stands for an empty cell."""
     row_names: Any
 
     @classmethod
     def of(cls, name: str, series: pd.Series) -> "Column":
-        rows, distinct = pd.factorize(series)
-        values = [
-            value.strip().replace("\u2212", "-") if isinstance(value, str) else value
-            for value in distinct.tolist()
-        ]
-        if "" in values:
-            rows[np.isin(rows, [i for i, value in enumerate(values) if value == ""])] = -1
-        column = cls(name, values, rows, series.index)
-        return column._replace(values=column._with_commas_read())
+        rows, values = _distinct(series)
+        counts = _count(rows, len(values))
+        if values.dtype.kind in "biuf":
+            numbers = np.where(np.isfinite(values), values, np.nan).astype(float)
+            return cls(name, values, numbers, counts, rows, series.index)
+        texts = np.array([str(value).strip().replace("\u2212", "-") for value in values], object)
+        counts[texts == ""] = 0
+        column = cls(name, texts, np.empty(0), counts, rows, series.index)
+        is_marker = np.array([text.lower() in NOT_AVAILABLE for text in texts], bool)
+        column = column._replace(numbers=column._read_numbers((counts > 0) & ~is_marker))
+        # Among words, `NA` may be North America.
+        if (column._is_word & ~is_marker).sum() * 2 < max(1, np.isfinite(column.numbers).sum()):
+            counts[is_marker] = 0
+        return column
 
-    def complain(self, row: int, problem: str) -> InputError:
-        return InputError(f"Row {self.row_names[row]}, column '{self.name}': {problem}")
+    @property
+    def empty_cells(self) -> int:
+        return len(self.rows) - int(self.counts.sum())
 
-    def require_complete(self) -> None:
-        if (self.rows < 0).any():
-            raise self.complain(
-                int(np.argmin(self.rows)), "the cell is empty. Fill it in or remove the row."
-            )
+    def is_empty(self) -> Bools:
+        return np.append(self.counts == 0, True)[self.rows]
 
-    def numbers(self) -> Floats:
-        """The column as numbers, all of which must be there."""
-        self.require_complete()
-        numbers = np.array([as_number(value) for value in self.values], float)
-        if np.isnan(numbers).any():
-            bad = int(np.argmax(np.isnan(numbers)))
-            raise self.complain(
-                int(np.argmax(self.rows == bad)), f"'{self.values[bad]}' is not a number."
-            )
-        return numbers[self.rows]
+    def as_numbers(self) -> Floats:
+        """Each row's number, with NaN for an empty cell."""
+        self._refuse_words()
+        return np.append(self.numbers, np.nan)[self.rows]
+
+    def cells(self, as_numbers: bool) -> np.ndarray:
+        """Each row's value. That of an empty cell is arbitrary."""
+        return np.append(self.numbers if as_numbers else self.values.astype(object), 0)[self.rows]
 
     def variable(self, is_decision: bool) -> Variable:
-        self.require_complete()
-        numbers = {as_number(value) for value in self.values}
-        mostly_numbers = len(numbers) > max(_MOST_EXACT_NUMBERS, len(self.values) // 2)
-        if mostly_numbers and not is_decision:
-            return measurement(self.name, self.numbers())
-        labels: list[Label] = list(self._spellings())
-        if None not in numbers:
-            labels = [
-                int(x) if x.is_integer() else x for x in sorted(x for x in numbers if x is not None)
-            ]
-        if len(labels) > MAX_LABELS:
+        is_number, is_word = (self.counts > 0) & np.isfinite(self.numbers), self._is_word
+        numbers, entry = np.unique(self.numbers[is_number], return_inverse=True)
+        is_measured = len(numbers) > max(MOST_EXACT_NUMBERS, is_word.sum())
+        slips = self.counts[is_word]
+        has_slips = (slips == 1).all() and self.counts.sum() > _ROWS_PER_SLIP * len(slips)
+        if self.values.dtype != object or is_measured or (has_slips and len(numbers) > len(slips)):
+            self._refuse_words()
+        if is_measured and not is_decision:
+            return measurement(self.name, numbers, np.bincount(entry, self.counts[is_number]))
+        if (count := len(numbers) + is_word.sum()) > MAX_LABELS:
             raise InputError(
-                f"Column '{self.name}' has {len(labels):,} different values, and the limit is "
+                f"Column '{self.name}' has {count:,} different values, and the limit is "
                 f"{MAX_LABELS:,}. If it only identifies rows, leave it out of the order."
             )
-        return Variable(self.name, tuple(labels), is_decision)
+        labels = self._spellings() if is_word.any() else self._number_labels(numbers)
+        return Variable(self.name, tuple(labels) or (NO_VALUE,), is_decision)
 
-    def codes(self, variable: Variable) -> Ints:
-        """MISSING stands for an empty cell, or a value that the variable does not have."""
-        return np.array([*map(variable.encode, self.values), MISSING], np.int16)[self.rows]
+    def codes(self, variable: Variable) -> tuple[Ints, bool]:
+        """Each row's code or MISSING, and whether some value is not among the variable's own."""
+        present = self.counts > 0
+        if variable.cuts:
+            self._refuse_words()
+            codes, is_new = variable.nearest(self.numbers), np.zeros(len(present), bool)
+        else:
+            codes = np.array([*map(variable.encode, self.values.tolist())], np.int64)
+            is_new = present & (codes == MISSING)
+            if variable.is_quantity:
+                codes[is_new] = variable.nearest(self.numbers[is_new])
+        table = np.append(np.where(present, codes, MISSING), MISSING)
+        table = table.astype(narrowest(MISSING, len(variable.labels)))
+        if np.array_equal(table[:-1], np.arange(len(present))):
+            return self.rows.astype(table.dtype, copy=False), bool(is_new.any())
+        return table[self.rows], bool(is_new.any())
 
-    def _spellings(self) -> list[str]:
+    @property
+    def _is_word(self) -> Bools:
+        return (self.counts > 0) & np.isnan(self.numbers)
+
+    def _complain(self, is_bad: Bools, problem: str) -> InputError:
+        row = int(np.argmax(np.append(is_bad, False)[self.rows]))
+        cause = problem.format(self.values[self.rows[row]])
+        return InputError(f"Row {self.row_names[row]}, column '{self.name}': {cause}")
+
+    def _refuse_words(self) -> None:
+        if self._is_word.any():
+            raise self._complain(self._is_word, "'{}' is not a number.")
+
+    def _number_labels(self, numbers: Floats) -> list[Label]:
+        """Booleans stay booleans, and a code such as `007` keeps its zeros."""
+        texts = [str(value) for value in self.values[self.counts > 0]]
+        if all(text.lower() in TRUTH for text in texts):
+            return [bool(number) for number in numbers]
+        is_padded = any(re.match(r"0\d", text) for text in texts)
+        if is_padded and len(texts) == len(numbers) and all(map(str.isdecimal, texts)):
+            return [*sorted(texts, key=float)]
+        return [int(number) if number.is_integer() else number for number in numbers.tolist()]
+
+    def _spellings(self) -> list[Label]:
         """The commonest spelling of each word. Short codes such as `Aa` and `AA` stay apart."""
         counts: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-        for value, count in zip(map(str, self.values), np.bincount(self.rows), strict=True):
-            folded = fold(value)
-            counts[folded if len(value) > 2 or folded == "no" else value][value] += count
-        return sorted(
-            (max(each, key=each.__getitem__) for each in counts.values()),
-            key=lambda s: (s.casefold(), s),
-        )
-
-    def _with_commas_read(self) -> list[Any]:
-        """Read `1,5` and `1,200.5` as numbers where the column leaves no doubt which it uses."""
-        texts = [value for value in self.values if isinstance(value, str) and value]
-        commas = [text for text in texts if "," in text]
-        if not commas:
-            return self.values
-        decimal, grouped = (
-            all(map(each.fullmatch, texts)) for each in (_DECIMAL_COMMA, _DECIMAL_POINT)
-        )
-        if decimal and grouped:
-            raise self.complain(
-                int(np.argmax(self.rows == self.values.index(commas[0]))),
-                f"the comma in '{commas[0]}' could mark decimals or thousands. Save the column "
-                "without thousands separators, or with decimal points.",
+        for value, count in zip(self.values, self.counts, strict=True):
+            if count:
+                folded = fold(value)
+                counts[folded if len(value) > 2 or folded == "no" else value][value] += count
+        spellings = [max(each, key=each.__getitem__) for each in counts.values()]
+        if markers := [each for each in spellings if each.lower() in NOT_AVAILABLE]:
+            logger.warning(
+                "In column '%s', '%s' counts as a label. If it means unknown, empty those cells.",
+                self.name,
+                markers[0],
             )
-        if not (decimal or grouped):
-            return self.values
-        plain = str.maketrans({",": ".", ".": None} if decimal else {",": None})
-        return [
-            "".join(v.split()).translate(plain) if isinstance(v, str) else v for v in self.values
-        ]
+        return [*sorted(spellings, key=lambda each: (each.casefold(), each))]
+
+    def _read_numbers(self, is_read: Bools) -> Floats:
+        """`1,5` and `1,200.5` are numbers where the column leaves no doubt which it uses."""
+        texts = self.values[is_read].tolist()
+        if any("," in text for text in texts):
+            decimal, grouped = (
+                np.array([bool(each.fullmatch(text)) for text in texts])
+                for each in (_DECIMAL_COMMA, _DECIMAL_POINT)
+            )
+            has_comma = is_read & np.array(["," in text for text in self.values])
+            if (decimal == grouped).all() and (decimal & has_comma[is_read]).any():
+                raise self._complain(
+                    has_comma,
+                    "the comma in '{}' could mark decimals or thousands. Save the column "
+                    "without thousands separators, or with decimal points.",
+                )
+            is_decimal = decimal.sum() > grouped.sum()
+            plain = str.maketrans({",": ".", ".": None} if is_decimal else {",": None})
+            texts = [
+                "".join(text.split()).translate(plain) if fits else ""
+                for text, fits in zip(texts, decimal if is_decimal else grouped, strict=True)
+            ]
+        numbers = np.full(len(self.values), np.nan)
+        numbers[is_read] = [_number(text) for text in texts]
+        return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def measurement(name: str, numbers: np.ndarray) -> Variable:
-    """A variable for a numeric column: its own values if they are few, or else quantile ranges."""
-    distinct = np.sort(pd.unique(numbers))
-    if len(distinct) <= _MOST_EXACT_NUMBERS:
-        return Variable(name, tuple(distinct.tolist()))
-    levels = np.arange(1, _RANGES) / _RANGES
-    cuts = np.unique(np.quantile(numbers, levels, method="inverted_cdf")).tolist()
-    labels = [*(f"up to {cut:.10g}" for cut in cuts), f"over {cuts[-1]:.10g}"]
-    return Variable(name, tuple(labels), cuts=tuple(cuts))
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return TRUTH.get(text.lower(), np.nan)
+
+
+def _distinct(series: pd.Series) -> tuple[Ints, np.ndarray]:
+    """Like `pd.factorize`, but some values may not occur. Hashing is skipped where it can be."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return series.array.codes, series.array.categories.to_numpy()
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu":
+        values = np.ascontiguousarray(series.to_numpy())
+        if values.min() >= 0 and values.max() < MOST_EXACT_NUMBERS:
+            return values.astype(np.int8, copy=False), np.arange(values.max() + 1)
+    try:
+        rows, distinct = pd.factorize(series)
+    except TypeError:
+        rows, distinct = pd.factorize(series.map(str, na_action="ignore"))
+    values = distinct.to_numpy()
+    if values.dtype == np.float32:
+        # 38.6 stays 38.6, and does not become 38.599998.
+        values = values.astype(str).astype(float) if len(values) <= MAX_LABELS else values
+    return rows.astype(narrowest(-1, len(values))), values
+
+
+def _count(rows: Ints, values: int) -> Ints:
+    if values <= 8:
+        return np.array([np.count_nonzero(rows == value) for value in range(values)], np.int64)
+    return np.bincount(rows.astype(np.intp) + 1, minlength=values + 1)[1:]

@@ -2,18 +2,19 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from spmn_common.arrays import Floats, Ints
-from spmn_common.errors import InputError
-from spmn_planning.data.columns import Column, measurement
-from spmn_planning.data.order import Names, Order, assign_roles
-from spmn_planning.data.schema import MISSING, Schema, Utility, Variable, match_name
-from spmn_planning.data.table import Table
+from spmn_common.arrays import Bools, Floats, Ints, narrowest
+from spmn_common.errors import InputError, listing, unknown_name
+from spmn_planning.data.columns import Column
+from spmn_planning.data.measurements import MOST_EXACT_NUMBERS, measurement, with_steps
+from spmn_planning.data.order import Names, Order, Roles, assign_roles
+from spmn_planning.data.schema import MISSING, Schema, Utility, Variable, fold, match_name
+from spmn_planning.data.table import Table, group_rows, repeats_often
 from spmn_rollouts.trajectories import ACTION, ENDED, REWARD, Trajectories, at_step
 
 logger = logging.getLogger("spmn")
@@ -22,65 +23,102 @@ Data: TypeAlias = Trajectories | pd.DataFrame | np.ndarray | Table
 
 
 def to_table(
-    data: Data, order: Order = None, decisions: Names = None, utility: Names = None
+    data: Data,
+    order: Order = None,
+    decisions: Names = None,
+    utility: Names = None,
+    cost: Names = None,
 ) -> Table:
     """Encode data for learning. Trajectories carry their own order; a frame needs to be told."""
     if isinstance(data, Table):
         return data
     if isinstance(data, Trajectories):
-        if order or decisions or utility:
+        if order or decisions or utility or cost:
             raise InputError(
                 "Trajectories carry their own order, decisions and utility. Give none."
             )
         return _from_trajectories(data)
-    frame = _as_frame(data)
-    names = [str(name).strip() for name in frame.columns]
-    roles = assign_roles(names, order, decisions, utility)
+    frame = as_frame(data)
+    names = column_names(frame)
+    roles = assign_roles(names, order, decisions, utility, cost)
     used = {*roles.variables, *(position for position, _ in roles.utilities)}
     if left_out := [name for position, name in enumerate(names) if position not in used]:
         logger.warning(
             "Columns that the order does not name are left out: %s.", ", ".join(left_out)
         )
-    columns = {position: Column.of(names[position], frame.iloc[:, position]) for position in used}
-    schema = Schema(
-        tuple(
-            columns[position].variable(position in roles.decisions) for position in roles.variables
-        ),
-        tuple(Utility(names[position], stage) for position, stage in roles.utilities),
-    )
-    codes = [
-        columns[p].codes(variable)
-        for p, variable in zip(roles.variables, schema.variables, strict=True)
-    ]
-    return Table.from_columns(schema, codes, [columns[p].numbers() for p, _ in roles.utilities])
+    series = [each for _, each in frame.items()]
+    columns = {position: Column.of(names[position], series[position]) for position in used}
+    needed = [columns[each] for each in sorted(used.difference(roles.variables) | roles.decisions)]
+    if (usable := _rows_with(needed)) is not None:
+        columns = {each: Column.of(names[each], series[each][usable]) for each in used}
+    if gaps := [columns[each].name for each in roles.variables if columns[each].empty_cells]:
+        logger.warning("Empty cells are summed out, in: %s.", listing(gaps))
+    return _from_columns(columns, roles)
 
 
 def encode_rows(
-    data: Data, schema: Schema, utilities: bool = False
-) -> tuple[list[Ints], list[Floats]]:
-    """Every row of the data in an existing schema's codes, and its utilities if they are wanted.
+    data: Data, schema: Schema, partial: bool = False, strict: bool = False
+) -> list[Ints]:
+    """Every row of the data in an existing schema's codes, column by column.
 
-    An empty cell is MISSING. So is a value that the schema lacks, with a notice.
+    An empty cell is MISSING. So is a label that the schema lacks, with a notice, and if the rows
+    may be `partial`, a column that the data lacks. If `strict`, such a label is refused.
     """
-    frame = wide_frame(data) if isinstance(data, Trajectories) else _as_frame(data)
-    names = [str(name) for name in frame.columns]
-
-    def column(name: str) -> Column:
-        if name.startswith(ENDED) and name not in names:
-            return Column.of(name, pd.Series(0, frame.index))
-        return Column.of(name, frame.iloc[:, match_name("column", name, names)])
-
+    frame = as_frame(data)
+    positions = positions_of(frame, schema, partial)
+    if (ready := _own_codes(frame, schema, positions)) is not None:
+        return list(ready)
     codes, strange = [], []
-    for variable in schema.variables:
-        cells = column(variable.name)
-        codes.append(cells.codes(variable))
-        if ((codes[-1] == MISSING) & (cells.rows >= 0)).any():
-            strange.append(variable.name)
-    if strange:
+    cells = [each for _, each in frame.items()]
+    for variable, position in zip(schema.variables, positions, strict=True):
+        absent = np.nan if partial else 0
+        series = pd.Series(absent, frame.index) if position is None else cells[position]
+        column, has_new = Column.of(variable.name, series).codes(variable)
+        codes.append(column)
+        strange += [variable] * has_new
+    if strange and strict:
+        raise InputError(f"Column '{strange[0].name}' has a value that the data never had.")
+    for is_quantity, fate in ((False, "missing"), (True, "the nearest number seen")):
+        if names := [each.name for each in strange if each.is_quantity == is_quantity]:
+            logger.warning(
+                "Values never seen in training count as %s, in: %s.", fate, listing(names)
+            )
+    return codes
+
+
+def distinct_rows(data: Data, schema: Schema) -> tuple[Ints, Ints | slice]:
+    """[rows, variables] of codes without many repeats, and which of them each row has."""
+    if isinstance(data, Table):
+        return data.rows, slice(None)
+    columns = encode_rows(data, schema)
+    group: Ints | slice = slice(None)
+    if repeats_often(columns):
+        group, example = group_rows(columns, len(columns[0]))
+        columns = [column[example] for column in columns]
+    return np.array(columns, np.int16).T, group
+
+
+def encode_table(data: Data, schema: Schema) -> Table:
+    """Further rows for a table of this schema."""
+    if isinstance(data, Table):
+        return data
+    frame = as_frame(data)
+    names, utilities = column_names(frame), []
+    for each in schema.utilities:
+        column = Column.of(each.name, frame.iloc[:, match_name("column", each.name, names)])
+        utilities.append(column.as_numbers() * (-1 if each.is_cost else 1))
+    table = Table.from_columns(schema, encode_rows(frame, schema), utilities)
+    unusable = np.isnan(table.utilities).any(axis=0)
+    unusable |= (table.codes[list(schema.decisions)] == MISSING).any(axis=0)
+    if unusable.all():
+        raise InputError("No validation row has decisions that the training data has too.")
+    if unusable.any():
         logger.warning(
-            "Values never seen in training count as missing, in: %s.", ", ".join(strange)
+            "%d validation rows lack a known decision or a utility, and are left out.",
+            table.counts[unusable].sum(),
         )
-    return codes, [column(each.name).numbers() for each in schema.utilities if utilities]
+        return table.recounted(table.counts * ~unusable)
+    return table
 
 
 def wide_frame(trajectories: Trajectories) -> pd.DataFrame:
@@ -96,13 +134,109 @@ def wide_frame(trajectories: Trajectories) -> pd.DataFrame:
     )
 
 
-def _as_frame(data: Data) -> pd.DataFrame:
+def as_frame(data: Data) -> pd.DataFrame:
     if isinstance(data, str | os.PathLike):
         raise InputError(f"Data is needed here, not a file name. Use read_data({str(data)!r}).")
-    frame = pd.DataFrame(data)
+    frame = wide_frame(data) if isinstance(data, Trajectories) else pd.DataFrame(data, copy=False)
     if frame.empty:
         raise InputError("The table has no rows.")
-    return frame
+    return frame.infer_objects() if isinstance(data, np.ndarray) and data.dtype == object else frame
+
+
+def is_bare(data: object) -> bool:
+    """Whether it can only be an array of some kind, whose columns have no names."""
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        return False
+    named = Trajectories | Table | pd.DataFrame | Mapping | str | os.PathLike
+    return hasattr(data, "toarray") or not isinstance(data, named)
+
+
+def column_names(frame: pd.DataFrame) -> list[str]:
+    return [str(name).strip() for name in frame.columns]
+
+
+def positions_of(frame: pd.DataFrame, schema: Schema, partial: bool) -> list[int | None]:
+    """Each variable's column, by name, or by position if either side has no names."""
+    names, plain = column_names(frame), [str(index) for index in range(len(schema.names))]
+    if len(names) == len(plain) and set(names) != set(schema.names):
+        if plain in (names, schema.names):
+            return list(range(len(names)))
+    elif names == [str(index) for index in range(len(names))] and not (
+        set(names) >= set(schema.names) or (partial and set(names) <= set(schema.names))
+    ):
+        raise InputError(f"The model has {len(plain)} columns, and the table has {len(names)}.")
+    exact = {name: index for index, name in enumerate(names)}
+    exact = exact if len(exact) == len(names) else {}
+    folded = set(map(fold, names))
+    if partial and not folded.intersection(map(fold, schema.names)):
+        raise unknown_name("variable", names[0], schema.names)
+
+    def position(name: str) -> int | None:
+        if fold(name) not in folded and (partial or name.startswith(ENDED)):
+            return None
+        return exact[name] if name in exact else match_name("column", name, names)
+
+    return [position(name) for name in schema.names]
+
+
+def _own_codes(frame: pd.DataFrame, schema: Schema, positions: list[int | None]) -> Ints | None:
+    """[variables, rows], if the frame's integers are the codes already, as in a binary matrix."""
+    kinds = set(frame.dtypes)
+    if None in positions or not schema.counts_from_zero or len(kinds) > 1:
+        return None
+    if not isinstance(kind := kinds.pop(), np.dtype) or kind.kind not in "iu":
+        return None
+    values = frame.to_numpy().T
+    values = values if positions == list(range(len(values))) else values[positions]
+    fits = values.min() >= 0 and (values.max(axis=1) < schema.sizes).all()
+    return values.astype(narrowest(0, schema.sizes.max()), order="C") if fits else None
+
+
+def _rows_with(needed: list[Column]) -> Bools | None:
+    """The rows that have all of these cells, with a notice. None if that is all of them."""
+    gapped = [column for column in needed if column.empty_cells]
+    if not gapped:
+        return None
+    empty = np.any([column.is_empty() for column in gapped], axis=0)
+    names = " or ".join(f"'{column.name}'" for column in gapped)
+    if empty.all():
+        raise InputError(f"In every row, {names} is empty.")
+    logger.warning(
+        "A row in which %s is empty says nothing about the policy, so %d are left out: row %s.",
+        names,
+        empty.sum(),
+        listing(gapped[0].row_names[empty]),
+    )
+    return ~empty
+
+
+def _from_columns(columns: dict[int, Column], roles: Roles) -> Table:
+    utilities = [
+        Utility(columns[each].name, stage, each in roles.costs) for each, stage in roles.utilities
+    ]
+    gains = [
+        columns[each].as_numbers() * (-1 if each in roles.costs else 1)
+        for each, _ in roles.utilities
+    ]
+    variables: list[Variable] = []
+    codes: list[Ints] = []
+    next_choice = None
+    for position in reversed(roles.variables):
+        column = columns.pop(position)
+        variable = column.variable(position in roles.decisions)
+        if variable.cuts and next_choice is not None:
+            variable = with_steps(variable, column.as_numbers(), next_choice, np.sum(gains, axis=0))
+        variables.insert(0, variable)
+        codes.insert(0, column.codes(variable)[0])
+        next_choice = codes[0] if variable.is_decision else next_choice
+    if not utilities and all(set(each.labels) <= {0, 1} for each in variables):
+        # In a binary table, a flag that training never raised can still be raised.
+        for index, each in enumerate(variables):
+            if len(each.labels) == 1:
+                kind = type(each.labels[0])
+                variables[index] = Variable(each.name, (kind(0), kind(1)))
+                codes[index] = np.where(codes[index] == MISSING, MISSING, int(each.labels[0]))
+    return Table.from_columns(Schema(tuple(variables), tuple(utilities)), codes, gains)
 
 
 def _unrolled(data: Trajectories) -> tuple[list[Variable], list[Ints], Sequence[Floats]]:
@@ -139,9 +273,12 @@ def _from_trajectories(data: Trajectories) -> Table:
     variables, columns, rewards = _unrolled(data)
     for index, variable in enumerate(variables):
         if not variable.labels:
-            variables[index] = measurement(variable.name, columns[index])
-            columns[index] = np.searchsorted(
-                variables[index].cuts or variables[index].labels, columns[index]
+            numbers, counts = np.unique(columns[index], return_counts=True)
+            variables[index] = (
+                measurement(variable.name, numbers.astype(float), counts)
+                if len(numbers) > MOST_EXACT_NUMBERS
+                else Variable(variable.name, tuple(numbers.tolist()))
             )
+            columns[index] = variables[index].nearest(columns[index])
     utilities = tuple(Utility(at_step(REWARD, step), step + 1) for step in range(data.horizon))
     return Table.from_columns(Schema(tuple(variables), utilities, data.problem), columns, rewards)

@@ -19,9 +19,13 @@ class Roles(NamedTuple):
     decisions: set[int]
     utilities: list[tuple[int, int]]
     """Each with the number of decisions before it."""
+    costs: set[int]
+    """The utilities that are subtracted."""
 
 
-def assign_roles(columns: Sequence[str], order: Order, decisions: Names, utility: Names) -> Roles:
+def assign_roles(
+    columns: Sequence[str], order: Order, decisions: Names, utility: Names, cost: Names
+) -> Roles:
     """Check an order against a table's columns. With nothing given, all are observations."""
 
     def positions(names: Names) -> list[int]:
@@ -33,15 +37,18 @@ def assign_roles(columns: Sequence[str], order: Order, decisions: Names, utility
             )
         return [match_name("column", str(name).strip(), columns) for name in listed]
 
-    chosen, valued = set(positions(decisions)), list(dict.fromkeys(positions(utility)))
+    chosen, gains, costs = set(positions(decisions)), positions(utility), positions(cost)
+    valued = list(dict.fromkeys(gains + costs))
+    if twice := set(gains).intersection(costs):
+        raise InputError(f"'{columns[twice.pop()]}' cannot be both a utility and a cost.")
     if order is None and not chosen and not valued:
         if len(set(columns)) < len(columns):
             raise InputError("Some columns have the same name. Is the table's first row a header?")
-        return Roles(list(range(len(columns))), set(), [])
+        return Roles(list(range(len(columns))), set(), [], set())
     for missing, what in (
         (order is None, "an order"),
         (not chosen, "decisions"),
-        (not valued, "a utility"),
+        (not valued, "a utility or a cost"),
     ):
         if missing and (chosen or valued):
             raise InputError(
@@ -70,6 +77,5 @@ def assign_roles(columns: Sequence[str], order: Order, decisions: Names, utility
                 variables.append(column)
     if absent := chosen.difference(variables):
         raise InputError(f"The decision '{columns[min(absent)]}' is not in the order.")
-    return Roles(
-        variables, chosen, [(column, stages.get(column, len(chosen))) for column in valued]
-    )
+    staged = [(column, stages.get(column, len(chosen))) for column in valued]
+    return Roles(variables, chosen, staged, set(costs))

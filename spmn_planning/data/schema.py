@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from spmn_common.arrays import Ints, offsets
+from spmn_common.arrays import Floats, Ints, offsets
 from spmn_common.errors import InputError, unknown_name
 
 logger = logging.getLogger("spmn")
@@ -18,7 +18,11 @@ logger = logging.getLogger("spmn")
 Label = int | float | str
 MISSING = -1
 """The code for a value that is not known."""
-_TRUTH = {"false": 0, "true": 1}
+NO_VALUE = ""
+"""The only label of a column in which every cell is empty."""
+TRUTH = {"false": 0, "true": 1}
+NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
+"""What programs write in place of a number that is not known."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,22 @@ class Variable:
     is_decision: bool = False
     cuts: tuple[float, ...] = ()
     """For a measurement with many values, the upper end of each range but the last."""
+    means: tuple[float, ...] = ()
+    """For such a measurement, the mean of each range."""
 
     @property
     def is_ordered(self) -> bool:
         return bool(self.cuts) or not any(isinstance(label, str) for label in self.labels)
+
+    @property
+    def is_quantity(self) -> bool:
+        """Whether a number between two of its values makes sense."""
+        return self.is_ordered and not self.is_decision and not set(self.labels) <= {0, 1}
+
+    @property
+    def values(self) -> tuple[Label | None, ...]:
+        """What each code stands for in an answer."""
+        return (None,) if self.labels == (NO_VALUE,) else self.means or self.labels
 
     @functools.cached_property
     def _codes(self) -> dict[Label, int]:
@@ -51,18 +67,33 @@ class Variable:
         spellings = (text, fold(text), number)
         return next((self._codes[each] for each in spellings if each in self._codes), MISSING)
 
-    def encode_or_nearest(self, value: Any) -> int:
-        """As `encode`, but a new number counts as the nearest seen, and a new word is refused."""
+    def nearest(self, numbers: Floats) -> Ints:
+        """For a quantity, the code of each number's range or nearest label. NaN is MISSING."""
+        bounds = self.cuts or np.convolve(np.array(self.labels, float), [0.5, 0.5])[1:-1]
+        return np.where(np.isnan(numbers), MISSING, np.searchsorted(bounds, numbers))
+
+    def interpret(self, value: Any, strict: bool = False) -> int:
+        """As `encode`, with a notice: a new number is the nearest seen, and a new word MISSING."""
         code, number = self.encode(value), as_number(value)
-        if code != MISSING:
+        if code != MISSING or _is_unknown(value):
             return code
-        if number is None or self.is_decision or not self.is_ordered or self.labels == (0, 1):
-            raise unknown_name(f"value of {self.name}", value, self.labels)
-        code = int(np.abs(np.array(self.labels) - number).argmin())
-        logger.warning(
-            "%s was never %s in the data. Using %s.", self.name, value, self.labels[code]
-        )
+        unknown = unknown_name(f"value of {self.name}", value, self.labels)
+        if self.is_decision or strict:
+            raise unknown
+        if self.is_quantity and number is None:
+            raise InputError(f"{self.name} takes a number, and '{value}' is none.")
+        if self.is_quantity:
+            code = int(self.nearest(np.array(number)))
+            logger.warning(
+                "%s was never %s in the data. Using %s.", self.name, value, self.labels[code]
+            )
+        else:
+            logger.warning("%s The data never had it, so it counts as missing.", unknown)
         return code
+
+
+def _is_unknown(value: Any) -> bool:
+    return value is None or fold(str(value)) in {"", *NOT_AVAILABLE}
 
 
 def fold(text: str) -> str:
@@ -74,7 +105,7 @@ def as_number(value: Any) -> float | None:
     """The finite number that a value or its text stands for, if any."""
     try:
         number = float(
-            _TRUTH.get(value.strip().casefold(), value) if isinstance(value, str) else value
+            TRUTH.get(value.strip().casefold(), value) if isinstance(value, str) else value
         )
     except (TypeError, ValueError):
         return None
@@ -88,6 +119,8 @@ class Utility:
     name: str
     stage: int
     """How many decisions come before it."""
+    is_cost: bool = False
+    """Whether the user's column is subtracted."""
 
 
 @dataclass(frozen=True)
@@ -107,13 +140,30 @@ class Schema:
         return tuple(i for i, variable in enumerate(self.variables) if variable.is_decision)
 
     @functools.cached_property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.variables]
+
+    @functools.cached_property
     def sizes(self) -> Ints:
         return np.array([len(variable.labels) for variable in self.variables], np.int64)
+
+    @functools.cached_property
+    def counts_from_zero(self) -> bool:
+        """Whether every label is its own code."""
+        return all(each.labels == tuple(range(len(each.labels))) for each in self.variables)
 
     @functools.cached_property
     def first_slot(self) -> Ints:
         """Where each variable's values start when all values are numbered in one sequence."""
         return offsets(self.sizes)
+
+    def index(self, name: str | int) -> int:
+        return match_name("variable", str(name), self.names)
+
+    def commonest(self, mass: Floats) -> Ints:
+        """Each variable's code with the most mass, given the mass of all values in one sequence."""
+        owner = np.arange(len(self.sizes)).repeat(self.sizes)
+        return np.lexsort([-mass, owner])[self.first_slot[:-1]] - self.first_slot[:-1]
 
     def observations(self, stage: int) -> range:
         bounds = (-1, *self.decisions, len(self.variables))
@@ -122,13 +172,12 @@ class Schema:
     def utilities_at(self, stage: int) -> list[int]:
         return [index for index, utility in enumerate(self.utilities) if utility.stage == stage]
 
-    def encode_evidence(self, given: Mapping[str, Any]) -> Ints:
+    def encode_evidence(self, given: Mapping[str, Any], strict: bool = False) -> Ints:
         """One code per variable, with MISSING for those that are not given."""
-        names = [variable.name for variable in self.variables]
-        codes = np.full(len(names), MISSING, np.int32)
+        codes = np.full(len(self.names), MISSING, np.int16)
         for name, value in given.items():
-            index = match_name("variable", name, names)
-            codes[index] = self.variables[index].encode_or_nearest(value)
+            index = self.index(name)
+            codes[index] = self.variables[index].interpret(value, strict)
         return codes
 
     def to_json(self) -> dict[str, Any]:
@@ -138,7 +187,11 @@ class Schema:
     def from_json(cls, content: Mapping[str, Any]) -> "Schema":
         variables = tuple(
             Variable(
-                str(each["name"]), tuple(each["labels"]), each["is_decision"], tuple(each["cuts"])
+                str(each["name"]),
+                tuple(each["labels"]),
+                each["is_decision"],
+                tuple(each["cuts"]),
+                tuple(each["means"]),
             )
             for each in content["variables"]
         )
@@ -148,9 +201,8 @@ class Schema:
 
 def match_name(kind: str, name: str, names: Sequence[str]) -> int:
     """The position of a name. Case and outer spaces matter only where they tell names apart."""
-    exact = [index for index, each in enumerate(names) if each == name]
-    folded = fold(str(name))
-    found = exact or [index for index, each in enumerate(names) if fold(each) == folded]
+    found = [index for index, each in enumerate(names) if each == name]
+    found = found or [index for index, each in enumerate(names) if fold(each) == fold(str(name))]
     if not found:
         raise unknown_name(kind, name, names)
     if len(found) > 1:

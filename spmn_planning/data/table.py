@@ -1,13 +1,16 @@
 """Data as the learners take it: distinct rows of codes, each with a count."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from spmn_common.arrays import Floats, Ints
-from spmn_planning.data.schema import Schema
+from spmn_common.arrays import Bools, Floats, Ints, narrowest
+from spmn_planning.data.schema import MISSING, Schema
+
+_PROBED_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,25 +29,50 @@ class Table:
     ) -> "Table":
         codes, utilities = list(codes), list(utilities)
         keys = [*codes, *(pd.factorize(column)[0] for column in utilities)]
-        group, example = group_rows(keys, len(keys[0]))
-        return cls(
-            schema,
-            np.array([column[example] for column in codes], np.int16),
-            np.array([column[example] for column in utilities], float).reshape(-1, len(example)),
-            np.bincount(group),
-        )
+        rows = len(keys[0])
+        example: Ints | slice = slice(None)
+        counts = np.ones(rows, np.int64)
+        if rows < 10 * _PROBED_ROWS or repeats_often(keys):
+            group, example = group_rows(keys, rows)
+            counts = np.bincount(group)
+        matrix = np.empty((len(codes), len(counts)), narrowest(MISSING, schema.sizes.max()))
+        for row, column in zip(matrix, codes, strict=True):
+            row[:] = column[example]
+        values = np.array([column[example] for column in utilities], float)
+        return cls(schema, matrix, values.reshape(-1, len(counts)), counts)
 
     def __len__(self) -> int:
         return int(self.counts.sum())
 
+    @functools.cached_property
+    def has_gaps(self) -> Bools:
+        """For each variable, whether it is missing in some row."""
+        return self.codes.min(axis=1) == MISSING
+
+    @functools.cached_property
+    def rows(self) -> Ints:
+        """[distinct rows, variables], as the passes over a network take them."""
+        return np.ascontiguousarray(self.codes.T, np.int16)
+
+    @functools.cached_property
+    def _ends(self) -> Ints:
+        return self.counts.cumsum()
+
+    def take(self, rows: Ints, counts: Ints) -> "Table":
+        return Table(
+            self.schema, self.codes.take(rows, axis=1), self.utilities.take(rows, axis=1), counts
+        )
+
     def recounted(self, counts: Ints) -> "Table":
         kept = np.flatnonzero(counts)
-        return Table(
-            self.schema,
-            self.codes.take(kept, axis=1),
-            self.utilities.take(kept, axis=1),
-            counts[kept],
-        )
+        return self.take(kept, counts[kept])
+
+    def at_most(self, rows: int, rng: np.random.Generator) -> "Table":
+        """The table if it has no more distinct rows than this, and otherwise a sample of it."""
+        if len(self.counts) <= rows:
+            return self
+        drawn = np.sort(rng.choice(self._ends[-1], rows, replace=False, shuffle=False))
+        return self.take(*np.unique(self._ends.searchsorted(drawn, "right"), return_counts=True))
 
     def fold(self, index: int, folds: int, seed: int | None) -> tuple["Table", "Table"]:
         """Deal the rows into folds at random, and return the others and fold number `index`."""
@@ -54,6 +82,12 @@ class Table:
         if not 0 < dealt.sum() < len(self):
             return self, self
         return self.recounted(self.counts - dealt), self.recounted(dealt)
+
+
+def repeats_often(columns: Sequence[Ints]) -> bool:
+    """Whether a sample of the rows suggests that grouping equal ones would save work."""
+    probe = [column[:: len(column) // _PROBED_ROWS + 1] for column in columns]
+    return len(group_rows(probe, len(probe[0]))[1]) < 0.9 * len(probe[0])
 
 
 def group_rows(columns: Iterable[Ints], rows: int) -> tuple[Ints, Ints]:

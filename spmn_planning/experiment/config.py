@@ -55,10 +55,21 @@ class ProblemConfig(_Section):
         )
 
 
+class DatasetConfig(_Section):
+    name: str
+    """A table's file, or the NAME of NAME.train.* and NAME.test.* in the data folder."""
+    label: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.label or Path(self.name).name.split(".")[0]
+
+
 class LearningConfig(_Section):
     folds: int = Field(default=3, ge=2)
     baseline: bool = True
     time_limit: PositiveFloat | None = None
+    max_nodes: PositiveInt | None = None
     max_iterations: PositiveInt | None = None
     schedule_steps: PositiveInt | None = None
     tolerance: PositiveFloat | None = None
@@ -75,28 +86,38 @@ class EvaluationConfig(_Section):
 
 
 class Config(_Section):
-    problems: list[ProblemConfig] = Field(min_length=1)
+    problems: list[ProblemConfig] = []
+    datasets: list[DatasetConfig] = []
+    data: str | None = None
+    """The folder of the data sets."""
     episodes: PositiveInt = 500_000
     seed: NonNegativeInt = 0
     learning: LearningConfig = LearningConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
 
-    @field_validator("problems", mode="before")
+    @field_validator("problems", "datasets", mode="before")
     @classmethod
     def _names_alone(cls, given: Any) -> Any:
         if not isinstance(given, list):
             return given
         return [{"name": each} if isinstance(each, str) else each for each in given]
 
+    @property
+    def titles(self) -> list[str]:
+        return [each.title for each in self.problems] + [each.title for each in self.datasets]
+
     @model_validator(mode="after")
     def _titles_differ(self) -> Self:
-        titles = [problem.title for problem in self.problems]
+        if not (titles := self.titles):
+            raise InputError("It lists neither problems nor datasets.")
         if repeated := [title for title in titles if titles.count(title) > 1]:
             raise InputError(f"Two problems are called '{repeated[0]}'. Give one a label.")
         return self
 
 
-def load_config(name: PathLike, seed: int | None = None, exact: bool = True) -> Config:
+def load_config(
+    name: PathLike, seed: int | None = None, exact: bool = True, data: PathLike | None = None
+) -> Config:
     """Read a TOML file or a shipped config. Files that it names are relative to it."""
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
     path = Path(name) if Path(name).is_file() else shipped.get(str(name))
@@ -130,4 +151,10 @@ def load_config(name: PathLike, seed: int | None = None, exact: bool = True) -> 
         for each in config.problems
     ]
     evaluation = config.evaluation.model_copy(update={"exact": exact and config.evaluation.exact})
-    return config.model_copy(update={"problems": problems, "evaluation": evaluation})
+    folder = data or (config.data and path.parent / config.data)
+    datasets = [
+        each if folder else each.model_copy(update={"name": located(each.name)})
+        for each in config.datasets
+    ]
+    found = {"problems": problems, "datasets": datasets, "evaluation": evaluation}
+    return config.model_copy(update=found | {"data": folder and str(Path(folder).resolve())})

@@ -9,6 +9,8 @@ import tomli_w
 
 from spmn_common.errors import InputError
 from spmn_common.files import PathLike, atomic_write, write_text
+from spmn_planning.circuit.network import Network
+from spmn_planning.data.writers import write_table
 from spmn_planning.experiment.config import Config
 from spmn_planning.experiment.results import Results
 from spmn_planning.learning.anytime import Iteration
@@ -21,9 +23,13 @@ class RunFolder:
 
     def __init__(self, path: PathLike | None, name: str, config: Config) -> None:
         self.path = Path(path) if path else Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
-        self._titles = [problem.title for problem in config.problems]
+        self._titles = config.titles
         settings = f"# {FORMAT} version {VERSION}\n" + tomli_w.dumps(
-            config.model_dump(exclude_none=True)
+            {
+                key: value
+                for key, value in config.model_dump(exclude_none=True).items()
+                if value != []
+            }
         )
         stored = self.path / "config.toml"
         if self.path.is_file():
@@ -49,18 +55,15 @@ class RunFolder:
             with atomic_write(folder / "best.spmn") as stream:
                 stream.write(path.read_bytes())
 
-    def save_baseline(self, title: str, iteration: Iteration) -> None:
-        iteration.model.save(self._models(title) / "batch.spmn")
+    def save_model(self, title: str, name: str, model: Network) -> None:
+        model.save(self._models(title) / f"{name}.spmn")
 
     def save_results(self, results: Results) -> None:
         from spmn_planning.experiment.report import render_report
 
         header = {"format": FORMAT, "version": VERSION}
         write_text(self.path / "results.json", json.dumps(header | results.to_json(), indent=2))
-        profile = results.to_frame()
-        # A spreadsheet would run a name that starts like a formula.
-        profile["problem"] = profile["problem"].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
-        write_text(self.path / "profile.csv", profile.to_csv(index=False))
+        write_table(results.to_frame(), self.path / "profile.csv")
         write_text(self.path / "report.html", render_report(results))
 
     def _models(self, title: str) -> Path:

@@ -1,13 +1,14 @@
-"""The paper's four panels for one problem."""
+"""The paper's panels: those of its Figure 4 for a problem, and of its Figure 3 for a data set."""
 
 import io
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from spmn_planning.experiment.results import ProblemResult
+from spmn_planning.experiment.results import METHOD_NAMES, DatasetResult, ProblemResult
 
 _ANYTIME, _BATCH, _OPTIMAL, _RANDOM = "#0b63ad", "#d55e00", "#a9e0c8", "#777777"
 PANELS = {
@@ -16,18 +17,59 @@ PANELS = {
     "nodes": "Nodes",
     "seconds": "Seconds per iteration",
 }
+DATASET_PANELS = {name: title for name, title in PANELS.items() if name != "reward"} | {
+    "progress": "Log-likelihood over time"
+}
+_METHOD_STYLES = {
+    "anytime": (_ANYTIME, "-"),
+    "paper": ("#009e73", "-"),
+    "batch": (_BATCH, "--"),
+    "unbounded": (_RANDOM, ":"),
+}
 
 
-def panel_svg(result: ProblemResult, figure_name: str) -> bytes:
+def panel_svg(result: ProblemResult | DatasetResult, name: str) -> bytes:
     figure = Figure(figsize=(3.6, 2.9))
-    axes = figure.add_axes((0.15, 0.16, 0.82, 0.73))
-    _draw(axes, result, figure_name)
+    axes = figure.add_axes((0.17, 0.16, 0.8, 0.73))
+    axes.set_title((PANELS | DATASET_PANELS)[name], fontsize=10, loc="left")
+    axes.set_xlabel("iteration", fontsize=9)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.tick_params(which="both", labelsize=8)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", alpha=0.25)
+    if isinstance(result, ProblemResult):
+        _draw_problem(axes, result, name)
+    else:
+        _draw_dataset(axes, result, name)
     stream = io.BytesIO()
     figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None})
     return stream.getvalue()
 
 
-def _draw(axes: Axes, result: ProblemResult, name: str) -> None:
+def _draw_dataset(axes: Axes, result: DatasetResult, name: str) -> None:
+    figure_name = "log_likelihood" if name == "progress" else name
+    for method, profile in result.methods.items():
+        colour, style = _METHOD_STYLES[method]
+        look: dict[str, Any] = {"color": colour, "label": METHOD_NAMES[method], "linewidth": 1.4}
+        values = [getattr(each, figure_name) for each in profile.iterations]
+        times = np.cumsum([each.seconds for each in profile.iterations])
+        if style == "-":
+            steps = times if name == "progress" else range(len(values))
+            axes.plot(steps, values, marker="o", markersize=2, **look)
+        elif name == "progress":
+            axes.plot(times, values, "D", markersize=4, **look)
+        else:
+            axes.axhline(values[0], linestyle=style, **look)
+    if name == "progress":
+        axes.set_xscale("log")
+        axes.set_xlabel("seconds of learning")
+    if name in ("nodes", "seconds"):
+        axes.set_yscale("log")
+    if name == "log_likelihood":
+        axes.legend(fontsize=7.5, loc="lower right", frameon=False)
+
+
+def _draw_problem(axes: Axes, result: ProblemResult, name: str) -> None:
     values = np.array([getattr(point, name) for point in result.iterations], float)
     spread = (
         np.array([point.reward_std for point in result.iterations], float)
@@ -64,12 +106,6 @@ def _draw(axes: Axes, result: ProblemResult, name: str) -> None:
         if level is not None:
             axes.axhline(level, color=colour, linestyle=style, linewidth=width, label=label)
 
-    axes.set_title(PANELS[name], fontsize=10, loc="left")
-    axes.set_xlabel("iteration", fontsize=9)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.tick_params(labelsize=8)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", alpha=0.25)
     if name in ("nodes", "seconds"):
         axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
     if name == "nodes":

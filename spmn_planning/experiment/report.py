@@ -5,8 +5,8 @@ from pathlib import Path
 
 import jinja2
 
-from spmn_planning.experiment.plots import PANELS, panel_svg
-from spmn_planning.experiment.results import ProblemResult, Results
+from spmn_planning.experiment.plots import DATASET_PANELS, PANELS, panel_svg
+from spmn_planning.experiment.results import DatasetResult, ProblemResult, Results
 
 NEAR_OPTIMAL = 0.01
 
@@ -16,19 +16,23 @@ def render_report(results: Results) -> str:
         Path(__file__).with_name("report.html.j2").read_text("utf-8"), autoescape=True
     )
     sections = [
-        {
-            "name": name,
-            "verdict": _verdict(result),
-            "panels": {
-                title: base64.b64encode(panel_svg(result, figure)).decode()
-                for figure, title in PANELS.items()
-            },
-        }
+        _section(name, _verdict(result), result, PANELS)
         for name, result in results.problems.items()
+    ] + [
+        _section(name, f"{each.rows:,} rows of {each.variables:,} variables.", each, DATASET_PANELS)
+        for name, each in results.datasets.items()
     ]
-    return template.render(
-        results=results, config=results.config, summary=results.summary(), sections=sections
-    )
+    return template.render(results=results, config=results.config, sections=sections)
+
+
+def _section(
+    name: str, verdict: str, result: ProblemResult | DatasetResult, panels: dict[str, str]
+) -> dict[str, object]:
+    images = {
+        title: base64.b64encode(panel_svg(result, figure)).decode()
+        for figure, title in panels.items()
+    }
+    return {"name": name, "verdict": verdict, "panels": images}
 
 
 def _verdict(result: ProblemResult) -> str:

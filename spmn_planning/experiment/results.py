@@ -51,10 +51,45 @@ class ProblemResult:
 
 
 @dataclass(frozen=True)
+class Score:
+    """One iteration on a data set, as a mean over the folds."""
+
+    log_likelihood: float
+    nodes: int
+    edges: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    iterations: list[Score]
+    best: int
+    """The latest iteration that some fold returned."""
+    log_likelihood: float
+    """Of the networks that the folds returned."""
+
+
+@dataclass(frozen=True)
+class DatasetResult:
+    rows: int
+    variables: int
+    methods: dict[str, Profile]
+
+
+METHOD_NAMES = {
+    "anytime": "default (mixtures)",
+    "paper": "AnytimeSPN as published",
+    "batch": "LearnSPN",
+    "unbounded": "Upper Limit",
+}
+
+
+@dataclass(frozen=True)
 class Results:
     config: Config = field(repr=False)
     folder: Path
     problems: dict[str, ProblemResult] = field(repr=False)
+    datasets: dict[str, DatasetResult] = field(repr=False)
     seconds: float
     interrupted: bool
 
@@ -62,13 +97,14 @@ class Results:
         problems = {name: asdict(result) for name, result in self.problems.items()}
         return {
             "problems": problems,
+            "datasets": {name: asdict(result) for name, result in self.datasets.items()},
             "folder": str(self.folder),
             "seconds": self.seconds,
             "interrupted": self.interrupted,
         }
 
     def to_frame(self) -> pd.DataFrame:
-        """The performance profile: one row per problem and iteration, then one for the baseline."""
+        """The performance profile: one row per problem or data set, method and iteration."""
         rows = []
         for name, result in self.problems.items():
             points = [("anytime", index, point) for index, point in enumerate(result.iterations)]
@@ -83,7 +119,27 @@ class Results:
                 rows.append(
                     row | asdict(point) | {"optimal": result.optimal, "random": result.random}
                 )
+        for name, dataset in self.datasets.items():
+            for method, profile in dataset.methods.items():
+                for index, score in enumerate(profile.iterations):
+                    row = {"problem": name, "method": method, "iteration": index}
+                    rows.append(row | {"best": index == profile.best} | asdict(score))
         return pd.DataFrame(rows)
+
+    def dataset_summary(self) -> list[dict[str, str]]:
+        """The closing table for data sets: one row per method, for the returned networks."""
+        return [
+            {
+                "data set": name,
+                "method": METHOD_NAMES[method],
+                "log-likelihood": _number(profile.log_likelihood),
+                "nodes": f"{profile.iterations[profile.best].nodes:,}",
+                "iterations": str(len(profile.iterations)),
+                "time per fold": f"{sum(each.seconds for each in profile.iterations):.2f} s",
+            }
+            for name, dataset in self.datasets.items()
+            for method, profile in dataset.methods.items()
+        ]
 
     def summary(self) -> list[dict[str, str]]:
         """The closing table, as text: one row per problem, for the returned network."""

@@ -16,9 +16,11 @@ from spmn_envs.exact.solver import Solution, solve
 from spmn_envs.problems import Problem, problem
 from spmn_planning.data.encoding import to_table
 from spmn_planning.experiment.config import Config, load_config
+from spmn_planning.experiment.datasets import DatasetStudy, load_dataset
 from spmn_planning.experiment.folder import RunFolder
 from spmn_planning.experiment.results import Point, ProblemResult, Results
-from spmn_planning.learning.anytime import Iteration, fold_log_likelihood
+from spmn_planning.learning.anytime import Iteration
+from spmn_planning.learning.series import fold_log_likelihood
 from spmn_planning.planning.policy import NetworkPolicy
 from spmn_rollouts.collection import collect
 from spmn_rollouts.engines import Engine, EngineChoice, open_engine
@@ -36,37 +38,53 @@ def run(
     *,
     seed: int | None = None,
     exact: bool = True,
+    data: PathLike | None = None,
     engine: EngineChoice = "ray",
     address: str | None = None,
     workers: int | None = None,
 ) -> Results:
     """Run an experiment from a TOML file or a shipped config, and write its run folder.
 
+    `data` is the folder of the config's data sets.
     After Ctrl-C the folder holds the best models so far, and a report of what was measured.
     """
     started = time.monotonic()
-    settings = load_config(config, seed, exact)
+    settings = load_config(config, seed, exact, data)
     problems = {
         each.title: problem(each.name, each.instance, horizon=each.horizon, noop=each.noop)
         for each in settings.problems
     }
+    tables = {each.title: load_dataset(each, settings.data) for each in settings.datasets}
     with open_engine(engine, address, workers) as running:
         folder = RunFolder(out, Path(config).stem, settings)
         studies = [
             _Study(title, each, settings, running, folder) for title, each in problems.items()
         ]
+        datasets: list[DatasetStudy] = []
         interrupted = False
         try:
+            datasets.extend(DatasetStudy(*each, settings, running) for each in tables.items())
             for study in studies:
                 study.learn()
-            _wait([task for study in studies for each in study.measurements for task in each.tasks])
+            for dataset in datasets:
+                folder.save_model(dataset.title, "best", dataset.model.result())
+            tasks = [
+                task for study in studies for each in study.measurements for task in each.tasks
+            ]
+            _wait(tasks + [task for each in datasets for task in each.tasks])
         except KeyboardInterrupt:
-            if not studies[0].iterations:
+            if not (datasets or any(study.iterations for study in studies)):
                 raise
             logger.warning("Interrupted. Reporting what has been learned so far.")
             interrupted = True
-        found = {study.title: study.result() for study in studies if study.iterations}
-        results = Results(settings, folder.path, found, time.monotonic() - started, interrupted)
+        results = Results(
+            settings,
+            folder.path,
+            {study.title: study.result() for study in studies if study.iterations},
+            {each.title: found for each in datasets if (found := each.result()).methods},
+            time.monotonic() - started,
+            interrupted,
+        )
         folder.save_results(results)
     return results
 
@@ -162,7 +180,7 @@ class _Study:
             self.iterations.append(measurement)
         if config.learning.baseline:
             (iteration,) = LearnSPMN(random_state=config.seed).iter_fit(table)
-            self.folder.save_baseline(self.title, iteration)
+            self.folder.save_model(self.title, "batch", iteration.model)
             self.baseline = self._measure("LearnSPMN   ", iteration, shared)
 
     def result(self) -> ProblemResult:

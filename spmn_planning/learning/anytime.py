@@ -1,22 +1,20 @@
-"""The anytime loop (Algorithm 2): grow, judge, loosen the limits, repeat."""
+"""The anytime loop (Algorithms 1 and 2): learn a network, judge it, and go on while that pays."""
 
 import math
 import statistics
-import time
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from spmn_common.errors import InputError
+from spmn_common.kernels import working_clock
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.table import Table
-from spmn_planning.learning.grower import grow
-from spmn_planning.learning.judging import Trial, judge
-from spmn_planning.learning.limits import Deadline, Limits, OutOfTimeError
+from spmn_planning.learning.limits import Deadline, OutOfTimeError
 
 HELD_OUT_ONE_IN = 5
-_CONVERGENCE_WINDOW = 3
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,14 @@ class Iteration:
     index: int
     model: Network = field(repr=False)
     """Learned from all the rows."""
-    limits: Limits = field(repr=False)
+    limits: Any = field(repr=False)
+    """The settings of this iteration, as a dataclass."""
     nodes: int
     edges: int
     meu: float | None
     """None without decisions."""
     log_likelihood: float
-    """Per held-out row, for a network grown under the same limits without those rows."""
+    """Per held-out row, for the network as it was learned without those rows."""
     held_out_value: float | None
     """The value of that network's policy, estimated on the same rows."""
     seconds: float
@@ -45,65 +44,108 @@ class Iteration:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
+class Split(NamedTuple):
+    train: Table
+    held_out: Table
+    whole: Table
+    """What the networks that are handed out learn from."""
+
+    @classmethod
+    def of(cls, table: Table, valid: Table | None, seed: int | None) -> "Split":
+        """Without `valid`, some of the table's rows are held out."""
+        return cls(*((table, valid) if valid else table.fold(0, HELD_OUT_ONE_IN, seed)), table)
+
+
+class Step(NamedTuple):
+    """What a method hands to the loop."""
+
+    model: Network
+    limits: Any
+    log_likelihood: float
+    is_best: bool
+    may_stop: bool
+    """Whether a settled log-likelihood means that there is no more to gain."""
+
+
 @dataclass(frozen=True)
 class Stopping:
-    """When the loop ends, unless its limits run out first."""
+    """When the loop ends, unless the method runs out of steps first."""
 
     time_limit: float | None = None
     """Seconds of learning. The first iteration always finishes."""
+    max_nodes: int | None = None
+    max_iterations: int | None = None
     tolerance: float = 1e-3
-    """It has converged once the last three log-likelihoods have a standard deviation below this."""
-    min_iterations: int = 1
+    """It has converged once the last log-likelihoods have a standard deviation below this."""
+    window: int = 3
 
 
 def iterate(
-    table: Table,
-    valid: Table | None,
-    schedule: Iterable[Limits],
-    stopping: Stopping,
-    seed: int | None,
+    method: Callable[[Deadline], Iterator[Step]], stopping: Stopping, started: float
 ) -> Iterator[Iteration]:
-    """Yield a network for each set of limits. Without `valid`, some rows are held out as such."""
-    train, held_out = (table, valid) if valid else table.fold(0, HELD_OUT_ONE_IN, seed)
-    decides = bool(table.schema.decisions)
+    """Yield each network. Time counts from `started`, except while the caller has control."""
+    deadline = Deadline()
+    steps, likelihoods = method(deadline), list[float]()
     remaining = math.inf if stopping.time_limit is None else stopping.time_limit
-    best: Trial | None = None
-    likelihoods = []
-    for index, limits in enumerate(schedule):
-        started = time.monotonic()
-        deadline = Deadline(started + remaining if best else math.inf)
-        try:
-            grown = grow(train, limits, deadline)
-            trial = Trial.of(grown.network, held_out)
-            is_best, value = judge(trial, best)
-            model, is_complete = grown if train is table else grow(table, limits, deadline)
-        except OutOfTimeError:
+    while len(likelihoods) != stopping.max_iterations:
+        deadline.moment = started + remaining if likelihoods else math.inf
+        if (step := _next_in_time(steps, deadline)) is None:
             return
-        best = trial if is_best else best
-        likelihoods.append(trial.log_likelihood)
-        meu, edges = model.meu() if decides else None, model.edges
-        seconds = time.monotonic() - started
+        model = step.model
+        if model.nodes > (stopping.max_nodes or math.inf):
+            if likelihoods:
+                return
+            raise InputError(
+                f"The first network has {model.nodes:,} nodes, more than the budget of "
+                f"{stopping.max_nodes:,}."
+            )
+        meu, edges = model.meu() if model.schema.decisions else None, model.edges
+        value = model.assessment.value if model.assessment else None
+        seconds = working_clock() - started
         remaining -= seconds
         yield Iteration(
-            index,
+            len(likelihoods),
             model,
-            limits,
+            step.limits,
             model.nodes,
             edges,
             meu,
-            likelihoods[-1],
-            value if decides else None,
+            step.log_likelihood,
+            value,
             seconds,
-            is_best,
+            step.is_best,
         )
-        settled = (
-            len(likelihoods) >= max(stopping.min_iterations, _CONVERGENCE_WINDOW) and is_complete
-        )
-        if settled and statistics.pstdev(likelihoods[-_CONVERGENCE_WINDOW:]) < stopping.tolerance:
+        started = working_clock()
+        likelihoods.append(step.log_likelihood)
+        recent = likelihoods[-stopping.window :]
+        may_stop = step.may_stop and len(recent) == stopping.window
+        if may_stop and statistics.pstdev(recent) < stopping.tolerance:
             return
 
 
-def fold_log_likelihood(table: Table, limits: Limits, fold: int, folds: int, seed: int) -> float:
-    """One fold of cross-validation."""
-    train, test = table.fold(fold, folds, seed)
-    return float(np.average(grow(train, limits).network.log_likelihood(test), weights=test.counts))
+def _next_in_time(steps: Iterator[Step], deadline: Deadline) -> Step | None:
+    """A kernel cannot be interrupted, so the step runs in a thread that can be left behind.
+
+    That thread ends at its own next look at the deadline.
+    """
+    if deadline.moment == math.inf:
+        return next(steps, None)
+    result: Future[Step | None] = Future()
+
+    def work() -> None:
+        try:
+            deadline.check()
+            result.set_result(next(steps, None))
+        except OutOfTimeError:
+            result.set_result(None)
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        while not result.done() and (left := deadline.moment - working_clock()) > 0:
+            wait([result], min(left, 1) + 0.01)
+    finally:
+        if not result.done():
+            deadline.moment = -math.inf
+    return result.result() if result.done() else None

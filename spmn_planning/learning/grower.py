@@ -55,6 +55,7 @@ class _Grower:
         to_come = np.zeros(len(table.counts))
         needed = np.zeros(0, np.int64)
         is_complete = True
+        later = tree.context, np.zeros(1)
         for index in reversed(range(stages)):
             decision = self._schema.decisions[index]
             to_come = to_come + table.utilities[self._schema.utilities_at(index + 1)].sum(axis=0)
@@ -72,7 +73,10 @@ class _Grower:
             groups, values = group_choices(
                 contexts.estimates, UNLIMITED if remembered else self._limits.max_decision_groups
             )
-            values = centre + values * (scale if scale < np.inf else 0)
+            unit = scale if scale < np.inf else 0
+            values = centre + values * unit
+            noise = contexts.estimates.noise * unit**2 / np.maximum(contexts.estimates.rows, 1)
+            variances = noise + self._inherited(stage, tree, contexts.estimates.rows, *later)
             max_nodes = self._builder.define(
                 self._builder.reserve(len(values)),
                 MAX,
@@ -80,15 +84,27 @@ class _Grower:
                 child=self._branches(stage, tree, groups, following),
                 weight=values,
                 support=contexts.estimates.rows,
+                error=np.sqrt(variances),
                 variable=decision,
             )
             following = Transitions(self._density, table, questions, index, tree, max_nodes)
             to_come = values.max(axis=1)[tree.context]
+            later = tree.context, variances[np.arange(len(values)), values.argmax(axis=1)]
             needed = np.unique(tree.question[tree.question != LEAF])
             needed = needed[questions.variable[needed] < self._schema.observations(index).start]
             is_complete &= contexts.is_complete
         root = following.build()[0][0]
-        return Grown(Network(self._builder.finish(root), self._schema), is_complete)
+        return Grown(Network.of(self._builder.finish(root), self._schema), is_complete)
+
+    def _inherited(
+        self, stage: Stage, tree: Tree, rows: Floats, next_context: Ints, next_variance: Floats
+    ) -> Floats:
+        """[contexts, choices]: the variance that an estimate takes over from those after it."""
+        move = tree.context * stage.choices + self._table.codes[stage.decision]
+        path, example = group_rows([move, next_context], len(move))
+        shares = np.bincount(path, self._table.counts) / rows.ravel()[move[example]]
+        parts = shares**2 * next_variance[next_context[example]]
+        return np.bincount(move[example], parts, rows.size).reshape(rows.shape)
 
     def _moments(self, index: int, value: Floats) -> Floats:
         outcomes = self._questions.answers(

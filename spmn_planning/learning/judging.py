@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spmn_common.arrays import Floats, Ints, dot
+from spmn_planning.circuit.assessment import Assessment
 from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.routing import best_group
 from spmn_planning.data.table import Table, group_rows
@@ -26,10 +27,10 @@ class Trial:
 
     @classmethod
     def of(cls, network: Network, rows: Table) -> "Trial":
-        schema, routes = network.schema, network.routes
-        codes = rows.codes.astype(np.int32)
+        schema, codes = network.schema, rows.codes.astype(np.int32)
         places, contexts = np.zeros(len(rows.counts), np.int32), []
         for stage, decision in enumerate(schema.decisions):
+            routes = network.routes
             contexts.append(
                 routes.advance(
                     stage, places, codes, np.array(schema.observations(stage), np.int64)
@@ -43,27 +44,41 @@ class Trial:
         return float(np.average(self.log_likelihoods, weights=self.rows.counts))
 
 
-def judge(new: Trial, best: Trial | None) -> tuple[bool, float]:
-    """Whether `new` takes over, by its value and then by its likelihood, and its held-out value."""
+def judge(new: Trial, best: Trial | None) -> tuple[bool, Assessment | None]:
+    """Whether `new` takes over, by its value and then by its likelihood, and what it is worth."""
+    if not new.contexts:
+        return best is None or _is_as_likely(new, best), None
     rival = best or new
     cells = [
         group_rows(pair, len(pair[0])) for pair in zip(new.contexts, rival.contexts, strict=True)
     ]
-    value, influence = _held_out_value(new, new, cells)
+    value, influence, coverage = _held_out_value(new, new, cells)
+    assessment = _assess(new.rows, value, influence, coverage)
     if best is None:
-        return True, value
-    best_value, best_influence = _held_out_value(best, new, cells)
+        return True, assessment
+    best_value, best_influence, _ = _held_out_value(best, new, cells)
+    gain = _standardised(value, best_value, dot(new.rows.counts, (influence - best_influence) ** 2))
+    is_tied = _WORSE_VALUE < gain < _BETTER_VALUE
+    return _is_as_likely(new, best) if is_tied else gain > 0, assessment
+
+
+def _assess(rows: Table, value: float, influence: Floats, coverage: float) -> Assessment:
+    earned = rows.utilities.sum(axis=0)
+    logged = dot(rows.counts, earned) / len(rows)
+    own = (earned - logged) / len(rows)
+    stderr, logged_stderr, gain_stderr = (
+        dot(rows.counts, each**2) ** 0.5 for each in (influence, own, influence - own)
+    )
+    return Assessment(value, stderr, logged, logged_stderr, gain_stderr, len(rows), coverage)
+
+
+def _is_as_likely(new: Trial, best: Trial) -> bool:
     counts = new.rows.counts
-    gain = _standardised(value, best_value, dot(counts, (influence - best_influence) ** 2))
-    if not _WORSE_VALUE < gain < _BETTER_VALUE:
-        return gain > 0, value
     differences = (
         new.log_likelihoods - best.log_likelihoods - (new.log_likelihood - best.log_likelihood)
     )
     variance = dot(counts, differences**2) / counts.sum() ** 2
-    return _standardised(
-        new.log_likelihood, best.log_likelihood, variance
-    ) > _WORSE_LIKELIHOOD, value
+    return _standardised(new.log_likelihood, best.log_likelihood, variance) > _WORSE_LIKELIHOOD
 
 
 def _standardised(first: float, second: float, variance: float) -> float:
@@ -73,8 +88,8 @@ def _standardised(first: float, second: float, variance: float) -> float:
 
 def _held_out_value(
     trial: Trial, filler: Trial, cells: list[tuple[Ints, Ints]]
-) -> tuple[float, Floats]:
-    """Fitted-Q evaluation of a policy on the held-out rows, and each row's influence on the result.
+) -> tuple[float, Floats, float]:
+    """Fitted-Q evaluation on the held-out rows: the value, each row's influence, the coverage.
 
     Cells tell apart whatever either of two networks does, so that a coarse one is not flattered
     by its own blind spots. Where no row makes a choice, `filler`'s estimate stands in.
@@ -113,4 +128,4 @@ def _held_out_value(
     for cell, share, residual in reversed(stages):
         weight = np.bincount(cell, rows.counts * weight)[cell] * share
         influence += weight * residual
-    return value, influence
+    return value, influence, min(1.0, dot(rows.counts, weight))

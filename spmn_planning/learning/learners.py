@@ -1,52 +1,65 @@
 """The learners that users call, in scikit-learn's style."""
 
 import dataclasses
-import itertools
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from spmn_common.errors import InputError, require_at_least
+from spmn_common.arrays import Floats
+from spmn_common.errors import require_at_least, unknown_name
+from spmn_common.kernels import working_clock
 from spmn_planning.circuit.network import Network
-from spmn_planning.data.encoding import Data, encode_rows, to_table
+from spmn_planning.data.encoding import Data, encode_table, is_bare, to_table
 from spmn_planning.data.order import Names, Order
-from spmn_planning.data.schema import MISSING, Schema
-from spmn_planning.data.table import Table
-from spmn_planning.learning.anytime import Iteration, Stopping, iterate
-from spmn_planning.learning.limits import BATCH, Limits, schedule
+from spmn_planning.learning.anytime import Iteration, Split, Stopping, iterate
+from spmn_planning.learning.methods import METHODS, Settings
 
 logger = logging.getLogger("spmn")
 
 
-class _Learner(BaseEstimator):
+class TableEstimator(BaseEstimator):
+    """Takes arrays or frames, with text, categories and empty cells."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _checked(self, data: Any, reset: bool) -> Any:
+        """Arrays follow scikit-learn's rules. A frame's columns are matched by name."""
+        if isinstance(data, pd.DataFrame) and reset:
+            return validate_data(self, data.rename(columns=str), skip_check_array=True)
+        if not is_bare(data):
+            return data
+        kind = object if isinstance(data, list | tuple) else None
+        return validate_data(self, data, reset=reset, dtype=kind, ensure_all_finite="allow-nan")
+
+
+class _Learner(TableEstimator):
     """After fitting, or at any point during it: `model_`, `iterations_` and `best_index_`."""
-
-    order: Order
-    decisions: Names
-    utility: Names
-    random_state: int | None
-
-    def _plan(self, schema: Schema) -> tuple[Iterable[Limits], Stopping]:
-        raise NotImplementedError
 
     def iter_fit(self, data: Data, valid: Data | None = None) -> Iterator[Iteration]:
         """Yield each iteration as it is learned. Stop whenever you like.
 
         Args:
-            data: Trajectories, or a frame with the columns that the order names.
+            data: Trajectories, a frame or an array.
             valid: Rows on which to choose among iterations. By default, a fifth of `data`.
         """
-        if self.random_state is not None:
-            require_at_least(0, seed=self.random_state)
-        table = to_table(data, self.order, self.decisions, self.utility)
-        held_out = None if valid is None else _validation_table(valid, table.schema)
+        started, given = working_clock(), self.get_params()
+        method, settings = given.get("method", "batch"), _settings(given)
+        if method not in METHODS:
+            raise unknown_name("method", method, METHODS)
+        roles = [given.get(name) for name in ("order", "decisions", "utility", "cost")]
+        table = to_table(self._checked(data, reset=True), *roles)
+        held_out = None if valid is None else encode_table(valid, table.schema)
+        plan = METHODS[method](Split.of(table, held_out, settings.seed), settings)
         self.iterations_: list[Iteration] = []
-        for iteration in iterate(table, held_out, *self._plan(table.schema), self.random_state):
+        for iteration in iterate(*plan, started):
             self.iterations_.append(iteration)
             yield iteration
 
@@ -73,11 +86,23 @@ class _Learner(BaseEstimator):
     @property
     def model_(self) -> Network:
         """The best network so far."""
-        return self.iterations_[self.best_index_].model
+        best = self.best_index_
+        return self.iterations_[best].model
+
+    def milestones(self) -> dict[str, Network]:
+        """The first network, one in between and the returned one, as `draw` takes them."""
+        *earlier, last = self.iterations_[: self.best_index_ + 1]
+        between = [each for each in earlier if each.nodes not in (earlier[0].nodes, last.nodes)]
+        chosen = [*earlier[:1], *(between[len(between) // 2 :] or earlier[1:])[:1], last]
+        return {f"iteration {each.index}": each.model for each in chosen}
+
+    def score_samples(self, data: Data) -> Floats:
+        """Each row's log-likelihood."""
+        return self.model_.log_likelihood(self._checked(data, reset=False))
 
     def score(self, data: Data, y: Any = None) -> float:
         """The mean log-likelihood per row."""
-        return float(self.model_.log_likelihood(data).mean())
+        return float(self.score_samples(data).mean())
 
     def to_frame(self) -> pd.DataFrame:
         """The performance profile: one row per iteration, with its figures and limits."""
@@ -86,19 +111,52 @@ class _Learner(BaseEstimator):
         return pd.DataFrame(rows).rename_axis("iteration")
 
 
-class AnytimeSPMN(_Learner):
+class AnytimeSPN(_Learner):
+    """Learns a series of valid SPNs over all the columns, and keeps the best.
+
+    Args:
+        method: `anytime` averages mixtures of junction trees. `paper` is AnytimeSPN as published,
+            `batch` is LearnSPN, and `unbounded` is the paper's Upper Limit.
+        time_limit: Seconds after which to stop, even in the middle of an iteration.
+        max_nodes: The size that no network may exceed.
+        max_iterations: By default 30, or for `paper` 30 more than its schedule's steps.
+        schedule_steps: For `paper`, the iteration at which η covers all the variables. By default
+            it rises by one.
+        tolerance: Learning stops once the standard deviation of the last held-out log-likelihoods
+            is below this.
+        random_state: Fixes everything random.
+    """
+
+    def __init__(
+        self,
+        *,
+        method: str = "anytime",
+        time_limit: float | None = None,
+        max_nodes: int | None = None,
+        max_iterations: int | None = None,
+        schedule_steps: int | None = None,
+        tolerance: float = 1e-3,
+        random_state: int | None = None,
+    ) -> None:
+        self.method = method
+        self.time_limit = time_limit
+        self.max_nodes = max_nodes
+        self.max_iterations = max_iterations
+        self.schedule_steps = schedule_steps
+        self.tolerance = tolerance
+        self.random_state = random_state
+
+
+class AnytimeSPMN(AnytimeSPN):
     """Learns a series of valid SPMNs under loosening limits, and keeps the best.
 
     Args:
         order: For a frame, its partial order, such as `"a, b < D < c"`. Trajectories carry theirs.
         decisions: The frame's decision columns.
         utility: Its utility columns, which add up.
-        time_limit: Seconds after which to stop, even in the middle of an iteration.
-        max_iterations: The most iterations.
-        schedule_steps: The iteration at which η and d reach their largest values.
-        tolerance: From then on, learning stops once the standard deviation of the last three
-            held-out log-likelihoods is below this.
-        random_state: Decides which rows are held out. Nothing else is random.
+        cost: Its columns that are subtracted from the utility.
+        schedule_steps: The iteration at which η and d reach their largest values: by default 10.
+        settings: The others are those of `AnytimeSPN`.
     """
 
     def __init__(
@@ -107,30 +165,39 @@ class AnytimeSPMN(_Learner):
         decisions: Names = None,
         utility: Names = None,
         *,
+        cost: Names = None,
+        method: str = "anytime",
         time_limit: float | None = None,
-        max_iterations: int = 30,
-        schedule_steps: int = 10,
+        max_nodes: int | None = None,
+        max_iterations: int | None = None,
+        schedule_steps: int | None = None,
         tolerance: float = 1e-3,
         random_state: int | None = None,
     ) -> None:
         self.order = order
         self.decisions = decisions
         self.utility = utility
-        self.time_limit = time_limit
-        self.max_iterations = max_iterations
-        self.schedule_steps = schedule_steps
-        self.tolerance = tolerance
-        self.random_state = random_state
+        self.cost = cost
+        super().__init__(
+            method=method,
+            time_limit=time_limit,
+            max_nodes=max_nodes,
+            max_iterations=max_iterations,
+            schedule_steps=schedule_steps,
+            tolerance=tolerance,
+            random_state=random_state,
+        )
 
-    def _plan(self, schema: Schema) -> tuple[Iterable[Limits], Stopping]:
-        require_at_least(1, max_iterations=self.max_iterations, schedule_steps=self.schedule_steps)
-        require_at_least(0, time_limit=self.time_limit or 0)
-        limits = itertools.islice(schedule(schema, self.schedule_steps), self.max_iterations)
-        return limits, Stopping(self.time_limit, self.tolerance, self.schedule_steps)
+
+class LearnSPN(_Learner):
+    """The batch learner: one network from the grower, with two clusters and no limits."""
+
+    def __init__(self, *, random_state: int | None = None) -> None:
+        self.random_state = random_state
 
 
 class LearnSPMN(_Learner):
-    """The batch learner: one network from the same grower, with two clusters and no limits."""
+    """The batch learner for decisions. Its arguments are those of `AnytimeSPMN`."""
 
     def __init__(
         self,
@@ -138,18 +205,14 @@ class LearnSPMN(_Learner):
         decisions: Names = None,
         utility: Names = None,
         *,
+        cost: Names = None,
         random_state: int | None = None,
     ) -> None:
         self.order = order
         self.decisions = decisions
         self.utility = utility
+        self.cost = cost
         self.random_state = random_state
-
-    def _plan(self, schema: Schema) -> tuple[Iterable[Limits], Stopping]:
-        return [BATCH], Stopping()
-
-
-METHODS: dict[str, type[AnytimeSPMN | LearnSPMN]] = {"anytime": AnytimeSPMN, "batch": LearnSPMN}
 
 
 def describe(iteration: Iteration) -> str:
@@ -160,9 +223,14 @@ def describe(iteration: Iteration) -> str:
     )
 
 
-def _validation_table(data: Data, schema: Schema) -> Table:
-    table = Table.from_columns(schema, *encode_rows(data, schema, utilities=True))
-    usable = table.counts * np.all(table.codes[list(schema.decisions)] != MISSING, axis=0)
-    if not usable.any():
-        raise InputError("No validation row has decisions that the training data has too.")
-    return table.recounted(usable)
+def _settings(given: dict[str, Any]) -> Settings:
+    chosen = {name: value for name, value in given.items() if value is not None}
+    seed = chosen.get("random_state")
+    if isinstance(seed, np.random.RandomState):
+        seed = int(seed.randint(2**31))
+    require_at_least(0, seed=seed or 0, time_limit=chosen.get("time_limit", 0))
+    counts = ("max_nodes", "max_iterations", "schedule_steps")
+    require_at_least(1, **{name: chosen.get(name, 1) for name in counts})
+    names = {field.name for field in dataclasses.fields(Stopping)}
+    stopping = Stopping(**{name: chosen[name] for name in names.intersection(chosen)})
+    return Settings(stopping, chosen.get("schedule_steps"), seed)

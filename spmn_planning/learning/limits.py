@@ -2,10 +2,10 @@
 
 import itertools
 import math
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from spmn_common.kernels import working_clock
 from spmn_planning.data.schema import Schema
 
 UNLIMITED = 2**31 - 1
@@ -26,10 +26,23 @@ class Limits:
     """The situations that one decision tells apart, besides those that later decisions need."""
     dependence_threshold: float = 0.0
     """The least RDC that counts as dependence, besides being more than chance."""
+    as_published: bool = False
+    """Follow Algorithm 3 to the letter: begin with a sum, always split a cluster once, factorise
+    below ι rows, trust any RDC over the threshold, and smooth leaves as Laplace did."""
 
 
-BATCH = Limits(max_clusters=2, dependence_threshold=LEARNSPN_THRESHOLD)
-"""LearnSPN and LearnSPMN: two clusters at a time, and no other limit."""
+PUBLISHED_LEAST_ROWS = 20
+"""ι"""
+
+
+def unlimited(schema: Schema) -> Limits:
+    """The paper's Upper Limit."""
+    return Limits(dependence_threshold=LEARNSPN_THRESHOLD, as_published=not schema.decisions)
+
+
+def batch(schema: Schema) -> Limits:
+    """LearnSPN and LearnSPMN: two clusters at a time, and no other limit."""
+    return replace(unlimited(schema), max_clusters=2)
 
 
 def schedule(schema: Schema, steps: int) -> Iterator[Limits]:
@@ -52,15 +65,30 @@ def schedule(schema: Schema, steps: int) -> Iterator[Limits]:
         )
 
 
+def published_schedule(schema: Schema, steps: int) -> Iterator[Limits]:
+    """Algorithm 1's limits, which are κ and η alone."""
+    for each in schedule(schema, steps):
+        yield replace(
+            unlimited(schema),
+            max_clusters=each.max_clusters,
+            max_tested_variables=each.max_tested_variables,
+        )
+
+
+def printed_steps(schema: Schema) -> int:
+    """The number of steps at which η rises by one each time, as the paper prints it."""
+    return len(schema.variables) - math.ceil(math.sqrt(len(schema.variables))) + 1
+
+
 class OutOfTimeError(Exception):
     """Raised inside a grower to abandon an iteration."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Deadline:
     moment: float = math.inf
-    """On the clock of `time.monotonic`."""
+    """On the `working_clock`."""
 
     def check(self) -> None:
-        if time.monotonic() > self.moment:
+        if working_clock() > self.moment:
             raise OutOfTimeError

@@ -13,7 +13,7 @@ from spmn_planning.circuit.builder import Builder
 from spmn_planning.learning.density.rdc import split_by_rdc
 from spmn_planning.learning.density.tasks import ColumnSplitter, RowSplitter, Tasks, histograms
 from spmn_planning.learning.density.xmeans import split_by_xmeans
-from spmn_planning.learning.limits import Deadline, Limits
+from spmn_planning.learning.limits import PUBLISHED_LEAST_ROWS, Deadline, Limits
 from spmn_planning.learning.statistics import smooth
 
 
@@ -59,13 +59,13 @@ class DensityGrower:
             totals = np.add.reduceat(tasks.counts[tasks.rows], tasks.starts[:-1])
             counts = histograms(tasks)
             marginals = smooth(counts, totals[:, None], priors)
+            if self.limits.as_published:
+                sizes = np.diff(tasks.first_slot)
+                marginals = (counts + 1) / (totals[:, None] + sizes.repeat(sizes))
+                finished |= totals < PUBLISHED_LEAST_ROWS
             if depth == 1:
                 root_marginals = marginals
-            subsets = np.broadcast_to(np.arange(tasks.scope.shape[1]), tasks.scope.shape)
-            if depth < self.limits.max_depth:
-                subsets = self.split_columns(
-                    tasks._replace(scope=tasks.scope & ~finished[:, None]), self.limits
-                )
+            subsets = self._subsets(tasks._replace(scope=tasks.scope & ~finished[:, None]), depth)
 
             # Each task is a product, with a leaf for each lone variable and a sum for each subset.
             task, variable = np.nonzero(tasks.scope)
@@ -88,6 +88,15 @@ class DensityGrower:
             priors = marginals[parent[source]]
             depth += 1
         return roots, root_marginals
+
+    def _subsets(self, tasks: Tasks, depth: int) -> Ints:
+        """Variables outside a task's scope stand alone."""
+        alone = np.broadcast_to(np.arange(tasks.scope.shape[1]), tasks.scope.shape)
+        if depth >= self.limits.max_depth:
+            return alone
+        if depth == 1 and self.limits.as_published:
+            return np.where(tasks.scope, 0, alone)
+        return self.split_columns(tasks, self.limits)
 
     def _leaves(
         self,

@@ -18,13 +18,16 @@ _POWER_ITERATIONS = 12
 
 def split_by_rdc(tasks: Tasks, limits: Limits) -> Ints:
     """Test the first η variables that vary, and deal the others evenly among the subsets found."""
+    margin = -np.inf if limits.as_published else _MARGIN
     return _subsets(
-        tasks, histograms(tasks), limits.max_tested_variables, limits.dependence_threshold
+        tasks, histograms(tasks), limits.max_tested_variables, limits.dependence_threshold, margin
     )
 
 
 @kernel
-def _subsets(tasks: Tasks, margins: Floats, most_tested: int, threshold: float) -> Ints:
+def _subsets(
+    tasks: Tasks, margins: Floats, most_tested: int, threshold: float, past_chance: float
+) -> Ints:
     first_slot, variables = tasks.first_slot, tasks.scope.shape[1]
     subsets = np.empty(tasks.scope.shape, np.int64)
     varying, commonest = np.empty(variables, np.int64), np.empty(variables, np.int64)
@@ -78,7 +81,7 @@ def _subsets(tasks: Tasks, margins: Floats, most_tested: int, threshold: float) 
                 chance = np.sqrt(begins[a + 1] - begins[a] - 1) + np.sqrt(
                     begins[b + 1] - begins[b] - 1
                 )
-                if rdc > threshold and rdc * np.sqrt(total) > chance + _MARGIN:
+                if rdc > threshold and rdc * np.sqrt(total) > chance + past_chance:
                     for index in range(tested):
                         if subsets[task, varying[index]] == max(one, other):
                             subsets[task, varying[index]] = min(one, other)

@@ -12,11 +12,11 @@ _LLOYD_ITERATIONS = 10
 
 def split_by_xmeans(tasks: Tasks, limits: Limits) -> Ints:
     """At most κ clusters per task. Distances are between the rows' indicator vectors."""
-    return _clusters(tasks, limits.max_clusters)
+    return _clusters(tasks, limits.max_clusters, limits.as_published)
 
 
 @kernel
-def _clusters(tasks: Tasks, most: int) -> Ints:
+def _clusters(tasks: Tasks, most: int, always_once: bool) -> Ints:
     clusters = np.zeros(len(tasks.rows), np.int64)
     members, sides = np.empty(len(tasks.rows), np.int64), np.empty(len(tasks.rows), np.int64)
     variables = np.empty(tasks.scope.shape[1], np.int64)
@@ -36,7 +36,8 @@ def _clusters(tasks: Tasks, most: int) -> Ints:
                 size += clusters[entry] == queue[head]
                 if size == len(members):
                     break
-            if size > 1 and _bisect(tasks, variables[:width], members[:size], sides):
+            least_gain = -np.inf if always_once and count == 1 else 0.0
+            if size > 1 and _bisect(tasks, variables[:width], members[:size], sides) > least_gain:
                 for index in range(size):
                     if sides[index]:
                         clusters[members[index]] = count
@@ -47,8 +48,8 @@ def _clusters(tasks: Tasks, most: int) -> Ints:
 
 
 @kernel
-def _bisect(tasks: Tasks, variables: Ints, members: Ints, sides: Ints) -> bool:
-    """Run 2-means from the most even split on one value, and say whether the BIC prefers it."""
+def _bisect(tasks: Tasks, variables: Ints, members: Ints, sides: Ints) -> float:
+    """Run 2-means from the most even split on one value, and return its gain in BIC."""
     slots = tasks.first_slot[-1]
     tally, totals, pull = np.zeros((3, slots)), np.zeros(3), np.zeros(slots)
     for index in range(len(members)):
@@ -76,7 +77,7 @@ def _bisect(tasks: Tasks, variables: Ints, members: Ints, sides: Ints) -> bool:
                     tally[1, tasks.slots[row, variable]] += change
         totals[0] = totals[2] - totals[1]
         if not (totals[0] and totals[1]):
-            return False
+            return -np.inf
         bias = 0.0
         for slot in range(slots):
             tally[0, slot] = tally[2, slot] - tally[1, slot]
@@ -86,7 +87,7 @@ def _bisect(tasks: Tasks, variables: Ints, members: Ints, sides: Ints) -> bool:
         if not moved:
             break
     scores = [_score(tally[side], totals[side], totals[2], len(variables)) for side in range(3)]
-    return scores[0] + scores[1] > scores[2]
+    return scores[0] + scores[1] - scores[2]
 
 
 @kernel

@@ -1,0 +1,92 @@
+"""Commands that say what a policy does, and why."""
+
+import itertools
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import spmn_planning as sp
+from spmn_common.errors import listing
+from spmn_planning.cli import options as o
+from spmn_planning.cli.output import assessment_lines, print_figures, print_json, print_table
+
+_PRINTED_NODES = 30
+
+
+def decide(
+    model: o.ModelFile,
+    given: o.Given = None,
+    observe: Annotated[
+        str | None,
+        Option(help="Also give the value of observing each of these variables first: a,b."),
+    ] = None,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Choose the next decision, and show the case for each choice."""
+    network, evidence = sp.load(model), o.evidence(given)
+    found = network.decide(evidence, seed)
+    names = [name.strip() for name in observe.split(",")] if observe else []
+    worth = {name: network.value_of_information(name, evidence) for name in names}
+    if as_json:
+        print_json(vars(found) | ({"value_of_information": worth} if worth else {}))
+        return
+    print(f"{found.decision} = {found.choice}\n")
+    print_table(
+        [
+            {
+                "choice": str(choice),
+                "expected utility": "never tried here" if value is None else value,
+                "standard error": (error := found.stderr[choice]) and float(f"{error:.3g}"),
+                "rows": f"{found.rows[choice]:,}",
+            }
+            for choice, value in found.values.items()
+        ]
+    )
+    for name, value in worth.items():
+        print(f"\nObserving {name} first is worth {value:,.6g}.")
+
+
+def show(
+    model: o.ModelFile,
+    out: Annotated[
+        Path | None, Option(help="Draw the network to this SVG, PNG or PDF file, and not as text.")
+    ] = None,
+    rules: Annotated[int, Option(min=1, help="The most rules for each decision.")] = 12,
+    nodes: Annotated[
+        int | None, Option(min=1, help="The most nodes to draw.  [default: 30 as text, or 80]")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Summarise a network, give its policy as rules, and draw it."""
+    from spmn_planning.explaining.outline import outline
+
+    network = sp.load(model)
+    schema = network.schema
+    if out:
+        sp.draw(network, out, **({"most_nodes": nodes} if nodes else {}))
+    policy = sp.rules(network, rules) if schema.decisions else []
+    names = {
+        "observations": [each.name for each in schema.variables if not each.is_decision],
+        "decisions": [schema.names[index] for index in schema.decisions],
+        "utilities": [each.name for each in schema.utilities if not each.is_cost],
+        "costs": [each.name for each in schema.utilities if each.is_cost],
+    }
+    figures: dict[str, object] = {"nodes": network.nodes, "edges": network.edges}
+    figures |= {"meu": network.meu()} if schema.decisions else {}
+    if as_json:
+        print_json(names | figures | {"rules": policy, "assessment": network.assessment})
+        return
+    print_figures({role: listing(each) for role, each in names.items() if each} | figures, False)
+    for decision, group in itertools.groupby(policy, lambda rule: rule.decision):
+        own = list(group)
+        print(f"\nRules for {decision}, with the share of cases that each covers:")
+        print(*(f"  {rule.share:6.1%}  {rule}" for rule in own), sep="\n")
+        if (rest := 1 - sum(rule.share for rule in own)) > 1e-9:
+            print(f"  {rest:6.1%}  other cases; raise --rules to see them")
+    if network.assessment:
+        print("", *assessment_lines(network.assessment), sep="\n")
+    if not out:
+        root = outline(network, nodes or _PRINTED_NODES)
+        print("", root.caption.replace("\n", ": "), *root.lines(), sep="\n")

@@ -1,0 +1,41 @@
+"""Frames to files that a spreadsheet can open safely."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from spmn_common.errors import InputError
+from spmn_common.files import PathLike, atomic_write, check_destination
+from spmn_planning.data.schema import as_number
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
+
+def check_table_destination(path: PathLike) -> None:
+    check_destination(path)
+    if Path(path).suffix.lower() not in (*_SEPARATORS, ".parquet"):
+        raise InputError(f"A table's name must end in .csv, .tsv or .parquet, unlike {path}.")
+
+
+def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write CSV, TSV or Parquet, by the name's ending."""
+    check_table_destination(path)
+    separator = _SEPARATORS.get(Path(path).suffix.lower())
+    frame = frame.rename(columns=_inert if separator else str)
+    for position, kind in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(kind):
+            cells = frame.iloc[:, position].map(_inert if separator else str, na_action="ignore")
+            frame.isetitem(position, cells)
+    with atomic_write(path) as stream:
+        if separator:
+            frame.to_csv(stream, sep=separator, index=False)
+        else:
+            frame.to_parquet(stream, index=False)
+
+
+def _inert(cell: Any) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    text = str(cell)
+    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and len(text) > 1
+    return "'" * (is_formula and as_number(text.replace(",", ".")) is None) + text

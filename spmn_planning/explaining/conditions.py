@@ -1,0 +1,24 @@
+"""A set of a variable's values, in the user's own words."""
+
+from collections.abc import Collection
+
+from spmn_planning.data.schema import Variable
+
+_LEAST_RANGE_SIZE = 5
+"""Fewer numbers than this are listed, not given as a range."""
+
+
+def describe_values(variable: Variable, codes: Collection[int]) -> str:
+    """For example `fever = yes`, `ward is not A or B`, or `38.5 < temperature <= 40`."""
+    name, labels, low, high = variable.name, variable.labels, min(codes), max(codes)
+    is_run = variable.is_ordered and len(codes) == high - low + 1
+    if is_run and (variable.cuts or (len(codes) > 1 and len(labels) >= _LEAST_RANGE_SIZE)):
+        ends = [f"{end:.15g}" for end in variable.cuts or labels]
+        if high == len(labels) - 1:
+            return f"{name} > {ends[low - 1]}"
+        return f"{ends[low - 1]} < " * (low > 0) + f"{name} <= {ends[high]}"
+    if len(codes) == 1:
+        return f"{name} = {labels[low]}"
+    others = set(range(len(labels))).difference(codes)
+    word, listed = ("is", codes) if len(codes) <= len(others) + 1 else ("is not", others)
+    return f"{name} {word} " + " or ".join(str(labels[code]) for code in sorted(listed))

@@ -1,0 +1,66 @@
+"""The ways to learn, by the names that `--method` takes."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from spmn_common.errors import InputError
+from spmn_planning.data.schema import Schema
+from spmn_planning.learning import limits
+from spmn_planning.learning.anytime import Split, Step, Stopping
+from spmn_planning.learning.mixtures.search import mixture_steps
+from spmn_planning.learning.series import grown_steps
+
+_SCHEDULE_STEPS = 10
+_ITERATIONS = 30
+_MIXTURE_WINDOW = 6
+"""One member's failure says little about the next, so convergence is judged over more of them."""
+
+
+class Settings(NamedTuple):
+    stopping: Stopping
+    schedule_steps: int | None
+    seed: int | None
+
+
+Plan = tuple[Callable[[limits.Deadline], Iterator[Step]], Stopping]
+
+
+def _anytime(split: Split, settings: Settings) -> Plan:
+    stopping, steps, seed = settings
+    stopping = dataclasses.replace(stopping, max_iterations=stopping.max_iterations or _ITERATIONS)
+    if not split.whole.schema.decisions:
+        method = functools.partial(mixture_steps, split, stopping.max_nodes, seed)
+        return method, dataclasses.replace(stopping, window=_MIXTURE_WINDOW)
+    steps = steps or _SCHEDULE_STEPS
+    schedule = limits.schedule(split.whole.schema, steps)
+    return functools.partial(grown_steps, split, schedule, steps, seed), stopping
+
+
+def _paper(split: Split, settings: Settings) -> Plan:
+    (stopping, steps, seed), schema = settings, split.whole.schema
+    if schema.decisions:
+        raise InputError("The method 'paper' is AnytimeSPN, which takes no decisions.")
+    steps = steps or limits.printed_steps(schema)
+    most = stopping.max_iterations or steps + _ITERATIONS
+    schedule = limits.published_schedule(schema, steps)
+    method = functools.partial(grown_steps, split, schedule, steps, seed)
+    return method, dataclasses.replace(stopping, max_iterations=most)
+
+
+def _once(under: Callable[[Schema], limits.Limits], split: Split, settings: Settings) -> Plan:
+    if settings.stopping.time_limit is not None or settings.stopping.max_nodes is not None:
+        raise InputError(
+            "This method learns one network, so it takes no time limit or node budget."
+        )
+    schedule = [under(split.whole.schema)]
+    return functools.partial(grown_steps, split, schedule, 1, settings.seed), settings.stopping
+
+
+METHODS: dict[str, Callable[[Split, Settings], Plan]] = {
+    "anytime": _anytime,
+    "paper": _paper,
+    "batch": functools.partial(_once, limits.batch),
+    "unbounded": functools.partial(_once, limits.unlimited),
+}

@@ -1,0 +1,1 @@
+"""The default learner without decisions: mixtures of junction trees, fitted by EM and averaged."""
