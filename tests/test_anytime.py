@@ -1,4 +1,5 @@
 import itertools
+import threading
 
 import numpy as np
 import pandas as pd
@@ -6,9 +7,11 @@ import pytest
 from sklearn.base import clone
 
 import spmn_planning as sp
+from spmn_common.kernels import working_clock
 from spmn_planning.circuit.arrays import MAX, NONE, SUM
 from spmn_planning.data.encoding import to_table
 from spmn_planning.learning import series
+from spmn_planning.learning.anytime import Step, Stopping, iterate
 from spmn_planning.learning.grower import grow
 from spmn_planning.learning.judging import Trial, judge
 from spmn_planning.learning.limits import Deadline, Limits, OutOfTimeError, schedule
@@ -174,3 +177,17 @@ def test_a_table_with_only_the_total_reward(navigation, episodes):
     )
     assert sp.evaluate(model, navigation, batches=1).exact == pytest.approx(-4.048967)
     assert model.meu() == pytest.approx(-4.049, abs=0.05)
+
+
+def test_a_step_that_overruns_is_left_behind():
+    release = threading.Event()
+    step = Step(sp.LearnSPN().fit([[0], [1]]).model_, Limits(), 0.0, True, False)
+
+    def steps(deadline):
+        yield step
+        release.wait(20)
+        yield step
+
+    found = list(iterate(steps, Stopping(time_limit=0.3), working_clock()))
+    release.set()
+    assert len(found) == 1

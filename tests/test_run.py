@@ -1,6 +1,7 @@
 import json
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -111,3 +112,23 @@ def test_a_bad_config(spmn, tmp_path, content, message):
         "run", tmp_path / "bad.toml", "--out", tmp_path / "out", "--engine", "local", status=2
     )
     assert not (tmp_path / "out").exists()
+
+
+def test_data_sets(tmp_path, spmn):
+    rng = np.random.default_rng(0)
+    for part in ("train", "test"):
+        rows = rng.integers(2, size=(300, 1)) ^ (rng.random((300, 5)) < 0.05)
+        np.savetxt(tmp_path / f"echo.{part}.csv.gz", rows, "%d", ",")
+    (config := tmp_path / "sets.toml").write_text('datasets = ["echo"]\n[learning]\nfolds = 2')
+    assert "--data" in spmn("run", config, "--engine", "local", status=2)
+    out = tmp_path / "out"
+    found = spmn("run", config, "--data", tmp_path, "--engine", "local", "--out", out, "--json")
+    echo = found["datasets"]["echo"]
+    assert (echo["rows"], list(echo["methods"])) == (
+        600,
+        ["anytime", "paper", "batch", "unbounded"],
+    )
+    assert echo["methods"]["anytime"]["log_likelihood"] == pytest.approx(-1.68, abs=0.15)
+    assert sp.load(out / "models" / "echo" / "best.spmn").is_valid()
+    assert (out / "report.html").read_text("utf-8").count("<img") == 4
+    assert len(load_config("figure3").datasets) == 6

@@ -1,3 +1,6 @@
+import gzip
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +17,16 @@ ROWS = [
 
 def text(separator=",", ending="\n"):
     return "".join(separator.join(row) + ending for row in ROWS)
+
+
+def workbook():
+    stream = io.BytesIO()
+    with pd.ExcelWriter(stream) as book:
+        pd.DataFrame().to_excel(book, sheet_name="unused")
+        table = pd.DataFrame(ROWS[1:], columns=ROWS[0]).astype({"comfort": float})
+        table.to_excel(book, sheet_name="log", index=False, startrow=2, startcol=1)
+        book.sheets["log"]["A1"] = "Weather log"
+    return stream.getvalue()
 
 
 def read(tmp_path, content):
@@ -37,8 +50,10 @@ def read(tmp_path, content):
         "Weather log\n\n" + text(),
         "Weather log, 2026;;\n;;\n" + text(";") + ";;\n\n",
         text().replace("grey", "Grey", 2),
+        gzip.compress(text("\t").encode("utf-16")),
+        workbook(),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_file_as_people_save_it(tmp_path, content):
     clean, saved = read(tmp_path, text()), read(tmp_path, content)
@@ -68,11 +83,14 @@ def test_column_names_may_differ_in_case(tmp_path):
         (text() + "grey,nothing,1,2\n", "line 29 has more cells"),
         ('sky,take,comfort\ngrey,nothing,"1,250"\n', "decimals or thousands"),
         ("sky,take,comfort\n", "no rows"),
+        (text() + "grey,nothing,inf\n", "Row 29, column 'comfort': 'inf' is not a number"),
+        (gzip.compress(text().encode())[:-12], "Cannot read"),
+        (workbook()[:-40], "Cannot read"),
         ("", "empty"),
         (",,\n,,\n", "empty"),
         ("sky,take,comfort,sky\n1,2,3,4\n", "More than one column is called 'sky'"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_bad_file_names_the_cause(tmp_path, content, message):
     with pytest.raises(sp.InputError, match=message):
@@ -110,3 +128,40 @@ def test_the_folds_share_out_every_row():
     assert sum(test.utilities @ test.counts for _, test in folds) == pytest.approx(
         table.utilities @ table.counts
     )
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "rows"),
+    [
+        ("0,1,1\n1,0,1\n1,1,0\n", "012", 3),
+        ("1,,\n1,0,1\n1,1,0\n0,1,1\n", "012", 4),
+        ("Survey\n\n2,5;7\n3,5;8\n", "01", 2),
+        ("red,tall\nblue,short\nred,short\nblue,tall\n", "01", 4),
+        ("0,1,2\n1,0,1\n1,1,0\n", "012", 2),
+        ("x,y\nred,tall\nblue,short\nred,short\n", "xy", 3),
+        ("land,2019,2020\nPeru,5,7\nChad,2,1\n", ["land", "2019", "2020"], 2),
+    ],
+)
+def test_whether_there_is_a_header(tmp_path, content, names, rows):
+    (path := tmp_path / "table.csv").write_text(content)
+    frame = sp.read_data(path)
+    assert (list(frame.columns), len(frame)) == (list(names), rows)
+
+
+def test_the_user_can_say_whether_there_is_a_header(tmp_path):
+    (path := tmp_path / "table.csv").write_text("7,3\n1,0\n")
+    assert list(sp.read_data(path, header=True).columns) == ["7", "3"]
+    path.write_text("x,y\n1,0\n")
+    assert len(sp.read_data(path, header=False)) == 2
+
+
+def test_markers_are_gaps_among_numbers_and_labels_among_words(caplog):
+    table = to_table(pd.DataFrame({"n": ["1", "NA", " ", "2.0"], "w": ["EU", "NA", "", "EU"]}))
+    assert [each.labels for each in table.schema.variables] == [(1, 2), ("EU", "NA")]
+    assert table.codes.tolist() == [[0, -1, -1, 1], [0, 1, -1, 0]]
+    assert "'NA' counts as a label" in caplog.text
+
+
+def test_a_slip_in_a_column_of_numbers_is_named():
+    with pytest.raises(sp.InputError, match="Row 30, column 'age': '4o' is not a number"):
+        to_table(pd.DataFrame({"age": [*map(str, range(30)), "4o"]}))

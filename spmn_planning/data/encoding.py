@@ -46,7 +46,7 @@ def to_table(
         logger.warning(
             "Columns that the order does not name are left out: %s.", ", ".join(left_out)
         )
-    series = [each for _, each in frame.items()]
+    series = _columns_of(frame)
     columns = {position: Column.of(names[position], series[position]) for position in used}
     needed = [columns[each] for each in sorted(used.difference(roles.variables) | roles.decisions)]
     if (usable := _rows_with(needed)) is not None:
@@ -177,6 +177,21 @@ def positions_of(frame: pd.DataFrame, schema: Schema, partial: bool) -> list[int
         return exact[name] if name in exact else match_name("column", name, names)
 
     return [position(name) for name in schema.names]
+
+
+def _columns_of(frame: pd.DataFrame) -> list[pd.Series]:
+    """A matrix of bytes that lies row by row is far quicker to turn in blocks than by columns."""
+    series = [each for _, each in frame.items()]
+    kind = series[0].dtype
+    if kind in (np.int8, np.uint8, np.bool_) and not series[0].to_numpy().flags.contiguous:
+        alike = np.flatnonzero(frame.dtypes == kind)
+        values = frame.select_dtypes(kind).to_numpy()
+        turned = np.empty(values.shape, kind, order="F")
+        for start in range(0, len(values), 2048):
+            turned[start : start + 2048] = values[start : start + 2048]
+        for position, column in zip(alike, turned.T, strict=True):
+            series[position] = pd.Series(column, frame.index, copy=False)
+    return series
 
 
 def _own_codes(frame: pd.DataFrame, schema: Schema, positions: list[int | None]) -> Ints | None:

@@ -14,9 +14,9 @@ from pathlib import Path
 import chardet
 import clevercsv
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError
 
-from spmn_common.errors import InputError, TooLargeError
+from spmn_common.errors import InputError, TooLargeError, listing
 from spmn_common.files import PathLike
 from spmn_planning.data.layout import SAMPLE_ROWS, find_layout
 from spmn_planning.data.schema import match_name
@@ -74,12 +74,14 @@ def _as_utf8(path: Path, is_gzipped: bool) -> bytes:
     with gzip.open(path) if is_gzipped else path.open("rb") as stream:
         content = stream.read(MAX_TEXT_BYTES + 1)
     _check_size(path, len(content))
-    if not content.isascii() or b"\0" in content:
-        encoding = chardet.detect(content, max_bytes=len(content))["encoding"]
-        if encoding is None:
-            raise ValueError("it is neither Parquet, a workbook nor delimited text.")
-        content = content.decode(encoding).encode()
-    return re.sub(rb"\r+\n?", b"\n", content) if b"\r" in content else content
+    encoding = chardet.detect(content, max_bytes=max(1, len(content)))["encoding"]
+    if encoding is None:
+        raise ValueError("it is neither Parquet, a workbook nor delimited text.")
+    text = content.decode(encoding)
+    del content
+    if "\r" in text:
+        text = re.sub(r"\r+\n?", "\n", text)
+    return text.encode()
 
 
 def _read_text(path: Path, content: bytes, header: bool | None) -> pd.DataFrame:
@@ -109,19 +111,19 @@ def _read_text(path: Path, content: bytes, header: bool | None) -> pd.DataFrame:
 def _read_workbook(path: Path, header: bool | None, sheet: str | None) -> pd.DataFrame:
     with zipfile.ZipFile(path) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
-    with path.open("rb") as stream:
-        book = CalamineWorkbook.from_filelike(stream)
-    names = book.sheet_names
-    if sheet is None:
-        filled = [name for name in names if book.get_sheet_by_name(name).height]
-        sheet = (filled or names)[0]
-        if len(filled) > 1:
-            logger.warning("Reading the sheet '%s', and not: %s.", sheet, ", ".join(filled[1:]))
-    cells = book.get_sheet_by_index(match_name("sheet", sheet, names)).to_python(False)
-    rows = [
-        [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
-        for row in cells
-    ]
+    with path.open("rb") as stream, pd.ExcelFile(stream, engine="calamine") as book:
+        names = book.sheet_names
+        if sheet is None:
+            filled = [
+                name for name in names if len(book.parse(name, header=None, nrows=SAMPLE_ROWS))
+            ]
+            sheet = (filled or names)[0]
+            if len(filled) > 1:
+                logger.warning("Reading the sheet '%s', not: %s.", sheet, listing(filled[1:]))
+        cells = book.parse(
+            match_name("sheet", sheet, names), header=None, dtype=str, na_filter=False
+        )
+    rows = cells.fillna("").to_numpy().tolist()
 
     def body(skipped: int, width: int) -> pd.DataFrame:
         return pd.DataFrame(rows[skipped:], columns=range(width)).astype("category")

@@ -40,6 +40,22 @@ class Trial:
         return cls(network, rows, network.log_likelihood(rows), contexts)
 
     @property
+    def fit(self) -> Floats:
+        """Each row's log-likelihood together with that of its last utility, taken as Gaussian."""
+        if not self.contexts:
+            return self.log_likelihoods
+        rows, schema = self.rows, self.rows.schema
+        utility = rows.utilities[schema.utilities_at(len(self.contexts))].sum(axis=0)
+        expected = self.network.routes.values[-1][
+            self.contexts[-1], rows.codes[schema.decisions[-1]]
+        ]
+        errors = (utility - expected) ** 2
+        # The floor keeps a nearly exact fit from outweighing everything else.
+        floor = 0.01 * np.var(utility) + 1e-12 * np.mean(utility**2) + 1e-300
+        variance = np.average(errors, weights=rows.counts) + floor
+        return self.log_likelihoods - (errors / variance + np.log(variance)) / 2
+
+    @property
     def log_likelihood(self) -> float:
         return float(np.average(self.log_likelihoods, weights=self.rows.counts))
 
@@ -73,12 +89,10 @@ def _assess(rows: Table, value: float, influence: Floats, coverage: float) -> As
 
 
 def _is_as_likely(new: Trial, best: Trial) -> bool:
-    counts = new.rows.counts
-    differences = (
-        new.log_likelihoods - best.log_likelihoods - (new.log_likelihood - best.log_likelihood)
-    )
-    variance = dot(counts, differences**2) / counts.sum() ** 2
-    return _standardised(new.log_likelihood, best.log_likelihood, variance) > _WORSE_LIKELIHOOD
+    counts, fits = new.rows.counts, (new.fit, best.fit)
+    new_mean, best_mean = (dot(counts, each) / counts.sum() for each in fits)
+    variance = dot(counts, (fits[0] - fits[1] - (new_mean - best_mean)) ** 2) / counts.sum() ** 2
+    return _standardised(new_mean, best_mean, variance) > _WORSE_LIKELIHOOD
 
 
 def _standardised(first: float, second: float, variance: float) -> float:

@@ -1,6 +1,7 @@
 """The series of networks that the grower gives under a schedule of limits."""
 
 import dataclasses
+import logging
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -12,24 +13,42 @@ from spmn_planning.learning.grower import grow
 from spmn_planning.learning.judging import Trial, judge
 from spmn_planning.learning.limits import Deadline, Limits
 
+logger = logging.getLogger("spmn")
+
+_FIRST_CELLS = 1 << 22
+"""The first iteration samples a larger table down to this. The next takes four times as much."""
+_MOST_ROWS, _MOST_HELD_OUT_ROWS = 1 << 21, 1 << 17
+
 
 def grown_steps(
     split: Split, schedule: Iterable[Limits], least_steps: int, seed: int | None, deadline: Deadline
 ) -> Iterator[Step]:
     """Each network is grown twice: to be judged on the held-out rows, and then to be used."""
-    train, held_out, whole = without_gaps(split, seed)
-    best = None
+    rng, variables = np.random.default_rng(seed), len(split.whole.codes)
+    if len(split.whole.counts) > _MOST_ROWS:
+        logger.warning(
+            "Each network is grown from a random sample of up to %s rows.", f"{_MOST_ROWS:,}"
+        )
+    filled = without_gaps(split, seed)
+    judged = filled if filled.whole.schema.decisions else split
+    held_out, best = judged.held_out.at_most(_MOST_HELD_OUT_ROWS, rng), None
     for count, limits in enumerate(schedule, 1):
-        grown = grow(train, limits, deadline)
-        trial = Trial.of(grown.network, held_out if whole.schema.decisions else split.held_out)
+        rows = (
+            _MOST_ROWS
+            if least_steps == 1
+            else min(_MOST_ROWS, (_FIRST_CELLS << 2 * (count - 1)) // variables)
+        )
+        grown = grow(filled.train.at_most(rows, rng), limits, deadline)
+        trial = Trial.of(grown.network, held_out)
         is_best, assessment = judge(trial, best)
         best = trial if is_best else best
-        model, is_complete = grown if train is whole else grow(whole, limits, deadline)
-        if held_out is not train:
+        if filled.train is not filled.whole and len(filled.train.counts) <= rows:
+            grown = grow(filled.whole, limits, deadline)
+        model = grown.network
+        if split.held_out is not split.train:
             model = dataclasses.replace(model, assessment=assessment)
-        yield Step(
-            model, limits, trial.log_likelihood, is_best, is_complete and count >= least_steps
-        )
+        may_stop = grown.is_complete and count >= least_steps
+        yield Step(model, limits, trial.log_likelihood, is_best, may_stop)
 
 
 def fold_log_likelihood(table: Table, limits: Limits, fold: int, folds: int, seed: int) -> float:

@@ -26,6 +26,20 @@ def smooth(counts: Floats, totals: Floats, prior: Floats | float) -> Floats:
     return (counts + PRIOR_ROWS * prior) / (totals + PRIOR_ROWS)
 
 
+def prior_rows(group: Ints, squared_error: Floats, rows: Floats, purity: Floats) -> Floats:
+    """For each group of priors, how many rows' worth of belief they deserve, by their moments.
+
+    Each entry describes one set of counts: its summed squared distance from what its prior
+    expects, its size, and the sum of the prior's squared chances.
+    """
+    chance = rows * (1 - purity)
+    excess, room = (
+        np.bincount(np.broadcast_to(group, each.shape).ravel(), each.ravel())
+        for each in (squared_error - chance, chance * np.maximum(rows - 1, 0))
+    )
+    return np.maximum(room / np.maximum(excess, 1e-9) - 1, PRIOR_ROWS)
+
+
 def sum_by(
     group: Ints, values: np.ndarray, groups: int, weights: np.ndarray | None = None
 ) -> Floats:

@@ -115,8 +115,9 @@ class _Search:
         earliest = np.unique(self._variable)[-self._most_variables :][0]
         work = (len(strata.starts) + len(self._rows) / 16) * len(self._stage.table.schema.decisions)
         affordable = max(_LEAST_PAIRED_QUESTIONS, int(np.sqrt(_PAIR_WORK / (work + 200))))
-        paired = np.flatnonzero(self._variable >= earliest)[-affordable:]
-        answers = np.ascontiguousarray(self._answers[:, paired[0] :])
+        is_coarse = self._stage.questions.is_coarse[: len(self._variable)]
+        paired = np.flatnonzero((self._variable >= earliest) & (is_coarse > 0))[-affordable:]
+        answers = self._answers.take(paired, axis=1)
         score = log_bayes_factor(*weigh_pairs(answers, self._values, strata))
         best = np.unravel_index(score.argmax(), score.shape)
         return (

@@ -18,10 +18,12 @@ class Questions:
     variable: Ints
     low: Ints
     high: Ints
+    is_coarse: Ints
+    """Marks a few of each variable's thresholds, for searches that cannot afford all of them."""
 
     @classmethod
     def about(cls, table: Table) -> "Questions":
-        found: list[tuple[int, int, int]] = []
+        found: list[tuple[int, int, int, bool]] = []
         for index, (variable, codes) in enumerate(
             zip(table.schema.variables, table.codes, strict=True)
         ):
@@ -30,12 +32,14 @@ class Questions:
             if len(present) == 2:
                 # Asking for the rarer value keeps the answers sparse.
                 rarer = min(present, key=rows.__getitem__)
-                found.append((index, rarer, rarer))
+                found.append((index, rarer, rarer, True))
             elif len(present) > _MOST_UNORDERED_NUMBERS and variable.is_ordered:
-                found += [(index, 0, code) for code in present[:-1]]
+                gap = len(present) // _MOST_UNORDERED_NUMBERS
+                ranked = enumerate(present[:-1], 1)
+                found += [(index, 0, code, rank % gap == 0) for rank, code in ranked]
             elif len(present) > 2:
-                found += [(index, code, code) for code in present]
-        return cls(*np.array(found, np.int64).reshape(-1, 3).T)
+                found += [(index, code, code, True) for code in present]
+        return cls(*np.array(found, np.int64).reshape(-1, 4).T)
 
     def on(self, variables: range) -> Ints:
         return np.arange(*np.searchsorted(self.variable, [variables.start, variables.stop]))

@@ -164,7 +164,7 @@ class Transitions:
         priors = (
             coarser.marginals[coarser.emission[above[own]]]
             if coarser
-            else self._uniform(block)[entry_node[own]]
+            else self._overall(block)[entry_node[own]]
         )
         emissions, tier.marginals = self._grower.grow(block, tasks, priors)
         children = [emissions]
@@ -205,8 +205,8 @@ class Transitions:
             high=questions.high[asked],
         )
 
-    def _uniform(self, block: Block) -> Floats:
-        """For each tree node, a uniform distribution over the values that can reach it."""
+    def _overall(self, block: Block) -> Floats:
+        """For each tree node, the distribution of all rows over the values that can reach it."""
         tree, questions = self._tree, self._questions
         sizes = np.diff(block.first_slot)
         column = np.arange(len(sizes)).repeat(sizes)
@@ -220,7 +220,9 @@ class Transitions:
             allowed[tree.yes[level]] = allowed[level] & ~(about & ~inside)
             allowed[tree.yes[level] + 1] = allowed[level] & ~(about & inside)
             level = np.concatenate([tree.yes[level], tree.yes[level] + 1])
-        return allowed / sum_by(column, allowed.T, len(sizes)).T[:, column]
+        rows = np.arange(len(block.counts))
+        mass = allowed * (histograms(block.tasks(rows, 0 * rows, 1)) + 1)
+        return mass / sum_by(column, mass.T, len(sizes)).T[:, column]
 
 
 def _visits(tree: Tree, keys: Ints, counts: Floats) -> tuple[Ints, Floats]:

@@ -14,7 +14,9 @@ from spmn_planning.learning.density.rdc import split_by_rdc
 from spmn_planning.learning.density.tasks import ColumnSplitter, RowSplitter, Tasks, histograms
 from spmn_planning.learning.density.xmeans import split_by_xmeans
 from spmn_planning.learning.limits import PUBLISHED_LEAST_ROWS, Deadline, Limits
-from spmn_planning.learning.statistics import smooth
+from spmn_planning.learning.statistics import PRIOR_ROWS, prior_rows
+
+_MOST_PLAIN_VALUES = 8
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class DensityGrower:
             self.deadline.check()
             totals = np.add.reduceat(tasks.counts[tasks.rows], tasks.starts[:-1])
             counts = histograms(tasks)
-            marginals = smooth(counts, totals[:, None], priors)
+            marginals = _smoothed(tasks.first_slot, counts, totals[:, None], priors)
             if self.limits.as_published:
                 sizes = np.diff(tasks.first_slot)
                 marginals = (counts + 1) / (totals[:, None] + sizes.repeat(sizes))
@@ -152,6 +154,21 @@ class DensityGrower:
             source,
             degree[source] == 1,
         )
+
+
+def _smoothed(first_slot: Ints, counts: Floats, totals: Floats, priors: Floats) -> Floats:
+    """A variable with many values leans on its priors as far as they fit."""
+    sizes = np.diff(first_slot)
+    strength = np.full(len(sizes), PRIOR_ROWS)
+    if (is_large := sizes > _MOST_PLAIN_VALUES).any():
+        errors, purity = (
+            np.add.reduceat(each**2, first_slot[:-1], axis=1)
+            for each in (counts - totals * priors, priors)
+        )
+        fitted = prior_rows(np.arange(len(sizes)), errors, totals, purity)
+        strength[is_large] = np.minimum(fitted, totals.sum())[is_large]
+    strength = strength.repeat(sizes)
+    return (counts + strength * priors) / (totals + strength)
 
 
 def _select(tasks: Tasks, chosen: Ints, scope: np.ndarray) -> Tasks:

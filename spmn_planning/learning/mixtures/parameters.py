@@ -10,7 +10,7 @@ from spmn_planning.circuit.bundles import Bundle
 from spmn_planning.circuit.selection import Selection, Selector
 from spmn_planning.circuit.sweep import Sweep
 from spmn_planning.data.schema import Schema
-from spmn_planning.learning.statistics import smooth
+from spmn_planning.learning.statistics import prior_rows, smooth
 
 _LANE_PRIOR_ROWS = 2.0
 """How many rows' worth of belief a lane takes from the whole table."""
@@ -114,7 +114,7 @@ class _Bells:
     ) -> None:
         self.slots = slots
         _, first, self._node = np.unique(owners, return_index=True, return_inverse=True)
-        self._variable = np.unique(variable[first], return_inverse=True)[1]
+        self._variable = variable[first]
         self._by_node = _adder(self._node, len(first))
         self._most_rows = _MOST_BELL_ROWS * np.bincount(self._node)
         self._scores = scores[:, None].astype(np.float32)
@@ -129,10 +129,6 @@ class _Bells:
         bell = self._widths * np.exp(np.maximum(squares / (-2 * variance)[node], -30))
         bell /= (add @ bell)[node]
 
-        # The method of moments for a Dirichlet-multinomial, pooled over a variable's leaves.
-        chance = rows * (1 - add @ bell**2)
-        excess = add @ (counts - rows[node] * bell) ** 2 - chance
-        room = chance * np.maximum(rows - 1, 0)
-        excess, room = (np.bincount(self._variable, each.sum(axis=1)) for each in (excess, room))
-        strength = np.minimum((room / np.maximum(excess, 1e-9))[self._variable], self._most_rows)
-        return np.maximum(strength, 1)[node, None] * bell
+        errors = add @ (counts - rows[node] * bell) ** 2
+        strength = prior_rows(self._variable[:, None], errors, rows, add @ bell**2)[self._variable]
+        return np.minimum(strength, self._most_rows)[node, None] * bell

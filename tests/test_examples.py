@@ -1,0 +1,24 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_past_decisions(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    found = runpy.run_path(EXAMPLES / "past_decisions.py")["found"]
+    assert "if temperature > 38.5: care = treat" in capsys.readouterr().out
+    assert found.value == pytest.approx(-5.29, abs=3 * found.stderr)
+    assert found.value > found.logged + 3 * found.gain_stderr
+    assert (tmp_path / "policy.svg").exists()
+
+
+def test_density_model():
+    names = runpy.run_path(EXAMPLES / "density_model.py")
+    model = names["model"]
+    assert model.nodes <= 2000
+    assert model.probability({"car": True}, {"home": "country"}) == pytest.approx(0.9, abs=0.03)
+    assert model.expectation("minutes", {"home": "country"}) == pytest.approx(40, abs=1.5)
+    assert names["filled"].notna().all().all()
