@@ -58,10 +58,11 @@ if __name__ == "__main__":
     use_one_core()
     folder = Path(sys.argv[1])
     names = sys.argv[2:] or sorted(path.name.split(".")[0] for path in folder.glob("*.train.*"))
-    warm_up = np.random.default_rng(0).integers(2, size=(600, 2)).repeat(3, axis=1)
+    rng = np.random.default_rng(0)
+    warm_up = rng.integers(2, size=(5000, 2)).repeat(3, axis=1) ^ (rng.random((5000, 6)) < 0.1)
     sp.AnytimeSPN(max_iterations=6).fit(warm_up).score(warm_up)
     for learn in list(PEERS.values())[:2]:
-        learn(warm_up ^ (np.random.default_rng(0).random(warm_up.shape) < 0.1), None)
+        learn(warm_up, None)
     results = [measure(folder, name) for name in names]
     table("data set", "test log-likelihood", "seconds to converge", "nodes", "rows scored a second")
     for own, _ in results:

@@ -179,7 +179,7 @@ class Column(NamedTuple):
 
 def _number(text: str) -> float:
     try:
-        return float(text)
+        return float(text if text.isascii() else fold(text))
     except ValueError:
         return TRUTH.get(text.lower(), np.nan)
 

@@ -97,8 +97,9 @@ def _is_unknown(value: Any) -> bool:
 
 
 def fold(text: str) -> str:
-    """What is left of a word without its letter case, outer spaces and choice of Unicode form."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    """What is left of a word without its letter case, outer spaces, full stop and Unicode form."""
+    folded = unicodedata.normalize("NFKC", text).strip().casefold()
+    return folded[:-1] if len(folded) > 3 and folded.endswith(".") else folded
 
 
 def as_number(value: Any) -> float | None:
