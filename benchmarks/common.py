@@ -11,12 +11,12 @@ import time
 import numpy as np
 import psutil
 
-from spmn_envs.catalog import BUILT_IN, repository
+from spmn_envs.catalog import PAPER, repository
 from spmn_envs.parsing import parse
 from spmn_envs.upstream import RDDLEnv
 from spmn_envs.variables import action_assignment
 
-FIVE = list(BUILT_IN)
+FIVE = list(PAPER)
 COMPETITION_MDPS = [
     name for name in repository() if name.endswith(("_MDP_ippc2011", "_MDP_ippc2014"))
 ]

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from spmn_planning.circuit.deciding import Decision as Decision
     from spmn_planning.circuit.network import Completion as Completion
     from spmn_planning.circuit.network import Network as Network
-    from spmn_planning.circuit.network import load as load
     from spmn_planning.data.encoding import wide_frame as wide_frame
+    from spmn_planning.data.long_tables import from_table as from_table
     from spmn_planning.data.readers import read_data as read_data
     from spmn_planning.experiment.running import run as run
     from spmn_planning.explaining.drawing import draw as draw
@@ -34,11 +34,17 @@ if TYPE_CHECKING:
     from spmn_planning.planning.evaluating import evaluate as evaluate
     from spmn_planning.planning.optimal_agent import OptimalAgent as OptimalAgent
     from spmn_planning.planning.policy import NetworkPolicy as NetworkPolicy
+    from spmn_planning.planning.recurrent_policy import RecurrentPolicy as RecurrentPolicy
+    from spmn_planning.recurrent.learner import RecurrentSPMN as RecurrentSPMN
+    from spmn_planning.recurrent.model import RecurrentNetwork as RecurrentNetwork
+    from spmn_planning.recurrent.storage import load as load
     from spmn_rollouts.collection import collect as collect
     from spmn_rollouts.engines import open_engine as open_engine
     from spmn_rollouts.evaluation import Comparison as Comparison
     from spmn_rollouts.evaluation import Evaluation as Evaluation
     from spmn_rollouts.exact import exact_value as exact_value
+    from spmn_rollouts.minari_sets import from_minari as from_minari
+    from spmn_rollouts.minari_sets import to_minari as to_minari
     from spmn_rollouts.policies import OptimalPolicy as OptimalPolicy
     from spmn_rollouts.policies import Policy as Policy
     from spmn_rollouts.policies import RandomPolicy as RandomPolicy
@@ -53,12 +59,17 @@ _EXPORTS = {
     "spmn_rollouts.collection": ("collect",),
     "spmn_rollouts.trajectories": ("Trajectories",),
     ".data.readers": ("read_data",),
+    ".data.long_tables": ("from_table",),
+    "spmn_rollouts.minari_sets": ("from_minari", "to_minari"),
     ".data.encoding": ("wide_frame",),
     # Learning
     ".learning.learners": ("AnytimeSPMN", "AnytimeSPN", "LearnSPMN", "LearnSPN"),
     ".learning.predictors": ("SPNClassifier", "SPNImputer"),
+    ".recurrent.learner": ("RecurrentSPMN",),
+    ".recurrent.model": ("RecurrentNetwork",),
     ".learning.anytime": ("Iteration",),
-    ".circuit.network": ("Completion", "Network", "load"),
+    ".circuit.network": ("Completion", "Network"),
+    ".recurrent.storage": ("load",),
     # Explaining
     ".circuit.deciding": ("Decision",),
     ".circuit.assessment": ("Assessment",),
@@ -67,6 +78,7 @@ _EXPORTS = {
     # Acting
     ".planning.agent": ("Agent",),
     ".planning.optimal_agent": ("OptimalAgent",),
+    ".planning.recurrent_policy": ("RecurrentPolicy",),
     ".planning.policy": ("NetworkPolicy",),
     "spmn_rollouts.policies": ("OptimalPolicy", "Policy", "RandomPolicy", "Turn"),
     # Evaluating

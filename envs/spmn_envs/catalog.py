@@ -1,4 +1,4 @@
-"""Where problems come from: the five built-in ones, rddlrepository, and the user's files."""
+"""Where problems come from: the built-in ones, rddlrepository, and the user's files."""
 
 import ast
 import functools
@@ -59,7 +59,7 @@ def _variant(name: str, domain: str, horizon: int, instance: Path | None = None)
     )
 
 
-BUILT_IN = {
+PAPER = {
     source.name: source
     for source in (
         Source(
@@ -76,6 +76,11 @@ BUILT_IN = {
         ),
     )
 }
+NEEDING_MEMORY = {
+    name: Source(name, _SHIPPED / f"{name}.rddl", _SHIPPED / f"{name}-instance.rddl", noop=False)
+    for name in ("corridor", "tiger")
+}
+BUILT_IN = PAPER | NEEDING_MEMORY
 
 
 @functools.cache

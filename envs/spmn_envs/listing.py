@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spmn_envs.catalog import BUILT_IN, find_source, repository
+from spmn_envs.catalog import BUILT_IN, PAPER, find_source, repository
 from spmn_envs.compiler.actions import fluent_values
 from spmn_envs.compiler.expressions import UnsupportedError
 from spmn_envs.compiler.grounding import ground
@@ -25,7 +25,8 @@ class Entry(NamedTuple):
 
 def list_problems() -> Iterator[Entry]:
     sources: list[tuple[str, list[str], str]] = [
-        (name, [], "One of the paper's five.") for name in BUILT_IN
+        (name, [], "One of the paper's five." if name in PAPER else "It needs memory.")
+        for name in BUILT_IN
     ]
     sources += [(each.name, each.instances, each.description) for each in repository().values()]
     for name, instances, description in sources:

@@ -77,7 +77,7 @@ def problem(
         instance: An instance number or file. By default, a repository domain's first.
         horizon: The number of steps, in place of the instance's.
         discount: The discount, in place of the instance's.
-        noop: Whether doing nothing is an action. By default it is, except in the built-in five.
+        noop: Whether doing nothing is an action. By default it is, except in the built-in ones.
     """
     source = find_source(name, instance)
     text = RDDLText.read(source.domain, source.instance)

@@ -1,40 +1,41 @@
 """Recording the episodes of a policy."""
 
+from typing import Any
+
 import numpy as np
 
 from spmn_common.arrays import narrowest
-from spmn_common.errors import TooLargeError, require_at_least
+from spmn_common.errors import require_at_least
 from spmn_envs.problems import Problem, as_problem
 from spmn_envs.simulator import Simulator, stream_key
 from spmn_rollouts.engines import Engine, EngineChoice, open_engine, spans
+from spmn_rollouts.environments import is_environment, record
 from spmn_rollouts.playing import COLLECTION_STREAM, chunks, play
 from spmn_rollouts.policies import Policy, RandomPolicy
-from spmn_rollouts.trajectories import Trajectories
-
-MAX_BYTES = 8 << 30
-"""Trajectories are held in memory."""
+from spmn_rollouts.trajectories import Trajectories, check_size
 
 
 def collect(
-    problem: Problem | str,
+    problem: Any,
     episodes: int,
     seed: int = 0,
     *,
     policy: Policy | None = None,
     engine: EngineChoice = "local",
 ) -> Trajectories:
-    """Record episodes of a policy, by default the uniformly random one."""
+    """Record episodes of a policy, by default the uniformly random one.
+
+    `problem` may also be a Gymnasium environment or its id. A policy for that is an `Agent`.
+    """
+    if is_environment(problem):
+        return record(problem, episodes, seed, policy, COLLECTION_STREAM)
     require_at_least(1, episodes=episodes)
     problem = as_problem(problem)
     layout = _layout(problem)
     size = episodes * sum(
         np.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values()
     )
-    if size > MAX_BYTES:
-        raise TooLargeError(
-            f"{episodes:,} episodes of {problem.name} would take {size / 2**30:,.0f} GB of memory, "
-            f"and the limit is {MAX_BYTES >> 30} GB."
-        )
+    check_size(int(size), f"{episodes:,} episodes of {problem.name}")
     with open_engine(engine) as running:
         arrays = _gather(
             running,
@@ -49,6 +50,7 @@ def collect(
         action_names=problem.actions,
         discount=problem.discount,
         action_masks=arrays.pop("action_masks", None),
+        has_final_observations=True,
         **arrays,
     )
 

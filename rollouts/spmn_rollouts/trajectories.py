@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spmn_common.arrays import Bools, Floats, Ints, narrowest, offsets
-from spmn_common.errors import InputError
+from spmn_common.errors import InputError, TooLargeError
 from spmn_common.files import PathLike, atomic_write, check_format
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 FORMAT, VERSION = "spmn-trajectories", 1
+MAX_BYTES = 8 << 30
+"""Trajectories are held in memory."""
 ACTION, REWARD = "action", "reward"
 ENDED = "(ended)"
 """The name of the flag that marks an episode as over. No RDDL fluent can have it."""
@@ -29,6 +31,14 @@ def at_step(name: str, step: int) -> str:
     return f"{name}@{step}"
 
 
+def check_size(size: float, what: str) -> None:
+    if size > MAX_BYTES:
+        raise TooLargeError(
+            f"{what} would take {size / 2**30:,.0f} GB of memory, and the limit is "
+            f"{MAX_BYTES >> 30} GB."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Trajectories:
     """Episodes of up to T steps. Arrays are indexed by step first and by episode last.
@@ -38,8 +48,8 @@ class Trajectories:
 
     problem: str
     observation_labels: dict[str, Labels] = field(repr=False)
-    """For each observed variable, what its values 0, 1, ... mean, or None for a plain integer."""
-    action_names: tuple[str, ...] = field(repr=False)
+    """For each observed variable, what its values 0, 1, ... mean, or None for a plain number."""
+    action_names: tuple[str, ...] | tuple[int, ...] = field(repr=False)
     discount: float
     observations: Ints = field(repr=False)
     """[T + 1, variables, episodes]"""
@@ -52,6 +62,45 @@ class Trajectories:
     """Whether each episode reached a terminal state. Otherwise it was cut off: truncated."""
     action_masks: Ints | None = field(repr=False)
     """[T, bytes, episodes], one bit per action with the first lowest; None if all were legal."""
+    has_final_observations: bool = True
+    """If not, the observation after each episode's last action merely repeats the one before."""
+
+    @classmethod
+    def from_steps(
+        cls,
+        observations: Floats,
+        actions: Ints,
+        rewards: Floats,
+        lengths: Ints,
+        horizon: int | None,
+        **rest: Any,
+    ) -> "Trajectories":
+        """From episodes laid end to end. `observations` is [rows, variables], with one more row
+        for each episode than `actions` and `rewards`."""
+        if not len(lengths):
+            raise InputError("There are no episodes.")
+        if not (np.isfinite(observations).all() and np.isfinite(rewards).all()):
+            raise InputError("An observation or a reward is not a finite number.")
+        horizon = max(horizon or 0, int(lengths.max()))
+        if (observations % 1 == 0).all():
+            observations = observations.astype(narrowest(observations.min(), observations.max()))
+        size = (horizon + 1) * len(lengths) * (observations[0].nbytes + 12)
+        check_size(size, f"{len(lengths):,} episodes of up to {horizon:,} steps")
+
+        def padded(values: np.ndarray, extra: int) -> np.ndarray:
+            wide = np.zeros((len(lengths), horizon + extra, *values.shape[1:]), values.dtype)
+            wide[np.arange(horizon + extra) < lengths[:, None] + extra] = values
+            return np.ascontiguousarray(np.moveaxis(wide, 0, -1))
+
+        return cls(
+            observations=padded(observations, 1),
+            actions=padded(actions.astype(narrowest(0, actions.max(initial=0))), 0),
+            rewards=padded(rewards.astype(float), 0),
+            lengths=lengths.astype(narrowest(0, horizon)),
+            discount=1.0,
+            action_masks=None,
+            **rest,
+        )
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -127,6 +176,7 @@ class Trajectories:
             "discount": self.discount,
             "horizon": self.horizon,
             "order": self.order,
+            "final_observations": self.has_final_observations,
         }
         return pa.table(columns, metadata={_METADATA_KEY: json.dumps(header)})
 
@@ -205,4 +255,5 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
         lengths=lengths.astype(narrowest(0, horizon)),
         terminated=table["terminated"].to_numpy()[final],
         action_masks=masks,
+        has_final_observations=header.get("final_observations", True),
     )

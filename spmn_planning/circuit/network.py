@@ -170,7 +170,7 @@ class Network:
 
     def save(self, path: PathLike) -> None:
         """Write a model file, atomically."""
-        storage.write_model(path, self.bundles, self.schema, self.assessment)
+        storage.write_network(path, self.bundles, self.schema, self.assessment)
 
     def _situation(self, given: Evidence | None) -> deciding.Situation:
         codes = self.schema.encode_evidence(given or {})
@@ -189,8 +189,3 @@ class Network:
 
 def _is_single(cases: Cases) -> bool:
     return cases is None or isinstance(cases, Mapping)
-
-
-def load(path: PathLike) -> Network:
-    """Read a model file."""
-    return Network(*storage.read_model(path))

@@ -4,7 +4,8 @@ import itertools
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -15,7 +16,6 @@ from spmn_common.files import PathLike, atomic_write, check_format
 from spmn_planning.circuit.arrays import Circuit
 from spmn_planning.circuit.assessment import Assessment
 from spmn_planning.circuit.bundles import Bundle
-from spmn_planning.circuit.validity import violations
 from spmn_planning.data.schema import Schema
 
 FORMAT, VERSION = "spmn-model", 2
@@ -32,31 +32,40 @@ _DAMAGE = (
     RuntimeError,
 )
 
+Arrays = dict[str, np.ndarray]
 
-def write_model(
+
+def write_network(
     path: PathLike, bundles: Sequence[Bundle], schema: Schema, assessment: Assessment | None
 ) -> None:
     header = {
-        "format": FORMAT,
-        "version": VERSION,
         "schema": schema.to_json(),
         "bundles": len(bundles),
         "assessment": assessment and asdict(assessment),
     }
+    arrays = {
+        f"{index}/{name}": array
+        for index, (circuit, weights, shares) in enumerate(bundles)
+        for name, array in (circuit._asdict() | {"weight": weights, "share": shares}).items()
+    }
+    write_archive(path, header, arrays)
+
+
+def write_archive(path: PathLike, header: dict[str, Any], arrays: Arrays) -> None:
     with (
         atomic_write(path) as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         with archive.open(_HEADER, "w") as member:
-            member.write(json.dumps(header).encode())
-        for index, (circuit, weights, shares) in enumerate(bundles):
-            for name, array in (circuit._asdict() | {"weight": weights, "share": shares}).items():
-                with archive.open(f"{index}/{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
+            member.write(json.dumps({"format": FORMAT, "version": VERSION} | header).encode())
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
-def read_model(path: PathLike) -> tuple[tuple[Bundle, ...], Schema, Assessment | None]:
-    """Read a model file of any version so far, and refuse it unless it holds a valid network."""
+@contextmanager
+def opened(path: PathLike) -> Iterator[tuple[Any, Arrays]]:
+    """A model file's header and arrays, in today's version. Errors in the block count as damage."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -68,31 +77,34 @@ def read_model(path: PathLike) -> tuple[tuple[Bundle, ...], Schema, Assessment |
                 for name in archive.namelist()
                 if name.endswith(".npy")
             }
-        if header["version"] == 1:
-            header, arrays = _from_version_1(header, arrays)
-        schema = Schema.from_json(header["schema"])
-        bundles = tuple(_bundle(arrays, index) for index in range(header["bundles"]))
-        assessment = header["assessment"] and Assessment(**header["assessment"])
-        problems = violations(bundles, schema)
+        yield _from_version_1(header, arrays) if header["version"] == 1 else (header, arrays)
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"There is no model file {path}.") from None
     except _DAMAGE as error:
         raise InputError(f"{path} is damaged, or is not a model file: {error}") from None
-    if problems:
-        raise InputError(f"{path} holds a network that is {problems[0]}.")
-    return bundles, schema, assessment
 
 
-def _bundle(arrays: dict[str, np.ndarray], index: int) -> Bundle:
+def network_parts(
+    header: Any, arrays: Arrays
+) -> tuple[tuple[Bundle, ...], Schema, Assessment | None]:
+    bundles = tuple(_bundle(arrays, index) for index in range(header["bundles"]))
+    assessment = header["assessment"] and Assessment(**header["assessment"])
+    return bundles, Schema.from_json(header["schema"]), assessment
+
+
+def require_valid(path: PathLike, violations: list[str]) -> None:
+    if violations:
+        raise InputError(f"{path} holds a network that is {violations[0]}.")
+
+
+def _bundle(arrays: Arrays, index: int) -> Bundle:
     circuit = Circuit(*(arrays[f"{index}/{name}"] for name in Circuit._fields))
     return Bundle.in_shape_of(circuit, circuit.weight, arrays[f"{index}/share"])
 
 
-def _from_version_1(
-    header: Any, arrays: dict[str, np.ndarray]
-) -> tuple[Any, dict[str, np.ndarray]]:
+def _from_version_1(header: Any, arrays: Arrays) -> tuple[Any, Arrays]:
     """One circuit, without standard errors. The middle of a range stands in for its mean."""
     for variable in header["schema"]["variables"]:
         cuts = variable["cuts"]

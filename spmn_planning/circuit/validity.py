@@ -21,8 +21,11 @@ from spmn_planning.circuit.passes import lowest_members, sets_beneath, values_be
 from spmn_planning.data.schema import Schema
 
 
-def violations(bundles: Sequence[Bundle], schema: Schema) -> list[str]:
-    """One line for each property that fails, naming a node at which it does."""
+def violations(bundles: Sequence[Bundle], schema: Schema, given: int = 0) -> list[str]:
+    """One line for each property that fails, naming a node at which it does.
+
+    A conditional circuit has its first `given` variables in gates only.
+    """
     try:
         for bundle in bundles:
             check_arrays(bundle.circuit, schema)
@@ -32,10 +35,12 @@ def violations(bundles: Sequence[Bundle], schema: Schema) -> list[str]:
         _require(len(shares) == 1 or not schema.decisions, "a mixture holds decisions")
     except ValueError as error:
         return [f"not well-formed: {error}"]
-    return [line for bundle in bundles for line in _broken_properties(bundle.circuit, schema)]
+    return [
+        line for bundle in bundles for line in _broken_properties(bundle.circuit, schema, given)
+    ]
 
 
-def _broken_properties(circuit: Circuit, schema: Schema) -> list[str]:
+def _broken_properties(circuit: Circuit, schema: Schema, given: int) -> list[str]:
     kind, variable = circuit.kind, circuit.variable
     count = len(schema.variables)
     owning = np.flatnonzero(np.isin(kind, (LEAF, UTILITY, MAX, BRANCH)))
@@ -78,8 +83,10 @@ def _broken_properties(circuit: Circuit, schema: Schema) -> list[str]:
         ),
         "a gate disagrees with the leaves beneath it": _unsound_gates(circuit, schema),
         "does not cover every variable": (
-            (np.arange(len(kind)) == len(kind) - 1) & (sizes != count + len(schema.utilities))
+            (np.arange(len(kind)) == len(kind) - 1)
+            & (sizes != count - given + len(schema.utilities))
         ),
+        "not conditional: it models a variable that is given": lowest_members(scopes) < given,
     }
     return [f"{name} (node {np.argmax(nodes)})" for name, nodes in failures.items() if nodes.any()]
 

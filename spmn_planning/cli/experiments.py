@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import spmn_planning as sp
-from spmn_common.errors import unknown_name
+from spmn_common.errors import InputError, unknown_name
 from spmn_common.files import check_destination
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import notices_to_stderr, print_figures, print_json, print_table
@@ -19,7 +19,8 @@ def run(
     config: Annotated[
         str,
         Argument(
-            help="A TOML file, or a shipped config: paper, quick, figure3.", show_default=False
+            help="A TOML file, or a shipped config: paper, quick, figure3, ippc.",
+            show_default=False,
         ),
     ],
     out: Annotated[
@@ -48,7 +49,9 @@ def run(
     if as_json:
         print_json(results.to_json())
     else:
-        for rows in filter(None, (results.summary(), results.dataset_summary())):
+        for rows in filter(
+            None, (results.summary(), results.curve_summary(), results.dataset_summary())
+        ):
             print()
             print_table(rows)
     print(f"\nReport: {results.folder / 'report.html'}", file=sys.stderr)
@@ -56,13 +59,18 @@ def run(
 
 
 def evaluate(
-    policy: Annotated[str, Argument(help="A model file, random or optimal.", show_default=False)],
+    policy: Annotated[
+        str, Argument(help="A model file, random, noop or optimal.", show_default=False)
+    ],
     problem: o.ProblemName,
     instance: o.Instance = None,
     horizon: o.Horizon = None,
     noop: o.Noop = None,
     batches: Annotated[int, Option(help="How many batches of rollouts.")] = 25,
-    runs: Annotated[int, Option(help="Rollouts in each batch.")] = 20_000,
+    runs: Annotated[
+        int | None,
+        Option(help="Rollouts in each batch.  [default: 20000, or 40 for a Gymnasium id]"),
+    ] = None,
     against: Annotated[
         str | None, Option(help="A second policy, to compare on common random numbers.")
     ] = None,
@@ -79,10 +87,17 @@ def evaluate(
 
     if gif:
         check_destination(gif)
-    loaded = sp.problem(problem, instance, horizon=horizon, noop=noop)
+    loaded = o.source(problem, instance, horizon, noop)
+    if isinstance(loaded, str):
+        if against or gif or o.engine_for(engine, address, workers) != "local":
+            raise InputError("--against, --gif and Ray need an RDDL problem, not a Gymnasium id.")
+        played = sp.evaluate(_policy(policy), loaded, batches=batches, runs=runs, seed=seed)
+        print_figures(_figures(played), as_json)
+        return
     first = as_policy(_policy(policy), loaded)
     rival = None if against is None else as_policy(_policy(against), loaded)
-    settings: dict[str, Any] = {"batches": batches, "runs": runs, "seed": seed, "exact": exact}
+    settings: dict[str, Any] = {"batches": batches, "seed": seed, "exact": exact}
+    settings |= {} if runs is None else {"runs": runs}
     with (
         notices_to_stderr(),
         sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running,

@@ -25,7 +25,7 @@ def decide(
     as_json: o.Json = False,
 ) -> None:
     """Choose the next decision, and show the case for each choice."""
-    network, evidence = sp.load(model), o.evidence(given)
+    network, evidence = o.network(model) if observe else sp.load(model), o.evidence(given)
     found = network.decide(evidence, seed)
     names = [name.strip() for name in observe.split(",")] if observe else []
     worth = {name: network.value_of_information(name, evidence) for name in names}
@@ -63,9 +63,38 @@ def show(
     from spmn_planning.explaining.outline import outline
 
     network = sp.load(model)
-    schema = network.schema
     if out:
         sp.draw(network, out, **({"most_nodes": nodes} if nodes else {}))
+    if isinstance(network, sp.Network):
+        _show_network(network, rules, as_json)
+    else:
+        _show_recurrent(network, as_json)
+    if not (out or as_json):
+        root = outline(network, nodes or _PRINTED_NODES)
+        print("", root.caption.replace("\n", ": "), *root.lines(), sep="\n")
+
+
+def _show_recurrent(model: "sp.RecurrentNetwork", as_json: bool) -> None:
+    figures = {
+        "nodes": model.nodes,
+        "edges": model.edges,
+        "horizon": model.horizon,
+        "discount": model.discount,
+        "planning": "exact" if model.plan.is_exact else "approximate",
+        "meu": model.meu(),
+    }
+    memory = [register.variable.name for register in model.template.frame.registers]
+    if as_json:
+        print_json(figures | {"memory": memory, "dependencies": model.dependencies()})
+        return
+    print_figures(figures | {"memory": ", ".join(memory) or "none"}, False)
+    print("\nWhat each variable depends on:")
+    for name, parents in model.dependencies().items():
+        print(f"  {name}: {', '.join(parents) or 'nothing'}")
+
+
+def _show_network(network: "sp.Network", rules: int, as_json: bool) -> None:
+    schema = network.schema
     policy = sp.rules(network, rules) if schema.decisions else []
     names = {
         "observations": [each.name for each in schema.variables if not each.is_decision],
@@ -87,6 +116,3 @@ def show(
             print(f"  {rest:6.1%}  other cases; raise --rules to see them")
     if network.assessment:
         print("", *assessment_lines(network.assessment), sep="\n")
-    if not out:
-        root = outline(network, nodes or _PRINTED_NODES)
-        print("", root.caption.replace("\n", ": "), *root.lines(), sep="\n")

@@ -1,12 +1,12 @@
 """Commands that learn networks and score tables."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import spmn_planning as sp
-from spmn_common.errors import unknown_name
+from spmn_common.errors import InputError
 from spmn_common.files import check_destination
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import assessment_lines, print_figures
@@ -34,9 +34,13 @@ def learn(
         str,
         Option(
             help="anytime; paper, for AnytimeSPN as published; batch, for LearnSPN and LearnSPMN; "
-            "or unbounded, for the paper's Upper Limit."
+            "unbounded, for the paper's Upper Limit; or recurrent, for episodes of any length."
         ),
     ] = "anytime",
+    episode: Annotated[str | None, Option(help="For recurrent: a table's episode column.")] = None,
+    step: Annotated[str | None, Option(help="For recurrent: its step column.")] = None,
+    horizon: Annotated[int | None, Option(help="For recurrent: the steps to plan for.")] = None,
+    discount: Annotated[float | None, Option(help="For recurrent: the discount.")] = None,
     drawing: Annotated[
         Path | None, Option(help="Draw the first, a middle and the returned network to this file.")
     ] = None,
@@ -46,28 +50,33 @@ def learn(
     as_json: o.Json = False,
 ) -> None:
     """Learn a network. Ctrl-C keeps the best one so far."""
-    from spmn_planning.learning.methods import METHODS
+    from spmn_planning.recurrent.learner import RECURRENT, make_learner
 
-    if method not in METHODS:
-        raise unknown_name("method", method, METHODS)
     check_destination(out)
     o.keep_apart(out, data, valid)
     if drawing:
         from spmn_planning.explaining.drawing import check_drawing
 
         check_drawing(drawing)
-    learner = sp.AnytimeSPMN(
-        order,
-        decisions,
-        utility,
-        cost=cost,
-        method=method,
-        time_limit=time_limit,
-        max_nodes=max_nodes,
-        random_state=seed,
-    )
-    table = sp.read_data(data, header=header, sheet=sheet)
-    learner.fit(table, valid=sp.read_data(valid, header=header) if valid else None)
+    columns = {"observations": order, "action": decisions, "reward": utility}
+    roles = {"order": order, "decisions": decisions, "utility": utility}
+    if method == RECURRENT:
+        columns, roles = columns | {"episode": episode, "step": step}, {}
+    elif episode or step:
+        raise InputError("--episode and --step are for --method recurrent.")
+    settings = {"cost": cost, "horizon": horizon, "discount": discount, "max_nodes": max_nodes}
+    learner = make_learner(method, **roles, **settings, time_limit=time_limit, random_state=seed)
+
+    def read(path: Path, sheet: str | None) -> Any:
+        found = sp.read_data(path, header=header, sheet=sheet)
+        named = {role: name for role, name in columns.items() if name}
+        if method != RECURRENT or not named:
+            return found
+        if isinstance(found, sp.Trajectories):
+            raise InputError("Trajectories name their own columns. Give none.")
+        return sp.from_table(found, **named)
+
+    learner.fit(read(data, sheet), valid=valid and read(valid, None))
     best = learner.iterations_[learner.best_index_]
     best.model.save(out)
     if drawing:
@@ -80,7 +89,7 @@ def learn(
         "iterations": iterations if as_json else len(iterations),
         "best": best.index,
     }
-    assessment = best.model.assessment
+    assessment = getattr(best.model, "assessment", None)
     print_figures(figures | ({"assessment": assessment} if as_json else {}), as_json)
     if assessment and not as_json and not best.model.schema.problem:
         print("", *assessment_lines(assessment), sep="\n")

@@ -2,17 +2,19 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import spmn_planning as sp
 from spmn_common.errors import InputError
 
 ProblemName = Annotated[
     str,
     Argument(
         metavar="PROBLEM",
-        help="A name from `spmn problems`, or a domain.rddl file.",
+        help="A name from `spmn problems`, or a domain.rddl file. For collect and evaluate, "
+        "also a Gymnasium id.",
         show_default=False,
     ),
 ]
@@ -21,7 +23,8 @@ DataFile = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="Trajectories from `spmn collect`, or a CSV, TSV, xlsx or Parquet table.",
+        help="Trajectories from `spmn collect`, a Minari data set's folder, or a CSV, TSV, xlsx or "
+        "Parquet table.",
         show_default=False,
     ),
 ]
@@ -58,6 +61,27 @@ LocalEngine = Annotated[
 
 def engine_for(engine: str | None, address: str | None, workers: int | None) -> str:
     return engine or ("local" if address is None and workers is None else "ray")
+
+
+def source(name: str, instance: str | None, horizon: int | None, noop: bool | None) -> Any:
+    """A compiled problem or, for a Gymnasium id, that id."""
+    from spmn_envs.problems import problem
+    from spmn_rollouts.environments import is_environment
+
+    if not is_environment(name):
+        return problem(name, instance, horizon=horizon, noop=noop)
+    if (instance, horizon, noop) != (None, None, None):
+        raise InputError(f"{name} is a Gymnasium id, so it takes no instance, horizon or no-op.")
+    return name
+
+
+def network(path: Path) -> Any:
+    """A model that answers queries about a table's variables."""
+    if not isinstance(model := sp.load(path), sp.Network):
+        raise InputError(
+            f"{path} is a recurrent model, which takes decide, show, score and evaluate."
+        )
+    return model
 
 
 def keep_apart(out: Path, *sources: Path | None) -> None:

@@ -48,7 +48,7 @@ def collect(
 ) -> None:
     """Record the episodes of a uniformly random agent."""
     check_destination(out)
-    loaded = sp.problem(problem, instance, horizon=horizon, noop=noop)
+    loaded = o.source(problem, instance, horizon, noop)
     with (
         notices_to_stderr(),
         sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running,

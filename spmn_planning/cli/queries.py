@@ -19,7 +19,7 @@ def query(
     as_json: o.Json = False,
 ) -> None:
     """Give a variable's exact distribution, given any evidence."""
-    network = sp.load(model)
+    network = o.network(model)
     chances = network.distribution(variable, o.evidence(given))
     described = network.schema.variables[network.schema.index(variable)]
     mean = float(chances @ described.values) if described.is_ordered else None
@@ -44,7 +44,7 @@ def sample(
     from spmn_planning.data.writers import check_table_destination, write_table
 
     check_table_destination(out)
-    write_table(sp.load(model).sample(rows, o.evidence(given), seed), out)
+    write_table(o.network(model).sample(rows, o.evidence(given), seed), out)
     print_figures({"rows": rows}, as_json)
 
 
@@ -61,6 +61,6 @@ def impute(
 
     check_table_destination(out)
     o.keep_apart(out, data)
-    filled = sp.load(model).impute(sp.read_data(data, header=header, sheet=sheet))
+    filled = o.network(model).impute(sp.read_data(data, header=header, sheet=sheet))
     write_table(filled, out)
     print_figures({"rows": len(filled)}, as_json)

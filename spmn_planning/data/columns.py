@@ -68,6 +68,11 @@ class Column(NamedTuple):
     def is_empty(self) -> Bools:
         return np.append(self.counts == 0, True)[self.rows]
 
+    def refuse_empty(self, among: Bools) -> None:
+        if (is_bad := self.is_empty() & among).any():
+            row = self.row_names[is_bad.argmax()]
+            raise InputError(f"Row {row}, column '{self.name}': the cell is empty.")
+
     def as_numbers(self) -> Floats:
         """Each row's number, with NaN for an empty cell."""
         self._refuse_words()

@@ -269,7 +269,9 @@ def _unrolled(data: Trajectories) -> tuple[list[Variable], list[Ints], Sequence[
             data.observation_labels.items(), data.observations[step], strict=True
         ):
             variables.append(Variable(at_step(name, step), labels or ()))
-            columns.append(column)
+            columns.append(
+                column.astype(np.int16) if labels and column.dtype.kind == "f" else column
+            )
         if step < data.horizon:
             variables.append(Variable(at_step(ACTION, step), data.action_names, is_decision=True))
             columns.append(data.actions[step])

@@ -16,12 +16,14 @@ _STEP_EVIDENCE = 25.0
 _MOST_CHOICES = 32
 
 
-def measurement(name: str, numbers: Floats, counts: Ints, steps: Iterable[int] = ()) -> Variable:
+def measurement(
+    name: str, numbers: Floats, counts: Ints, steps: Iterable[int] = (), ranges: int = _RANGES
+) -> Variable:
     """Ranges of equal mass over sorted, distinct numbers, cut also after the positions `steps`."""
     shares = np.cumsum(counts) / counts.sum()
-    ends = np.searchsorted(shares, np.arange(1, _RANGES) / _RANGES)
+    ends = np.searchsorted(shares, np.arange(1, ranges) / ranges)
     # A value that many rows share, such as zero, gets a range to itself.
-    before_heavy = np.flatnonzero(counts > 2 * counts.sum() / _RANGES) - 1
+    before_heavy = np.flatnonzero(counts > 2 * counts.sum() / ranges) - 1
     ends = np.union1d(np.concatenate([ends, before_heavy]), np.fromiter(steps, np.int64))
     ends = ends[(ends >= 0) & (ends < len(numbers) - 1)]
     cuts = [_roundest(numbers[end], numbers[end + 1]) for end in ends]

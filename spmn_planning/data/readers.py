@@ -34,7 +34,7 @@ _DAMAGE = (ValueError, OSError, EOFError, csv.Error, zlib.error, zipfile.BadZipF
 def read_data(
     path: PathLike, *, header: bool | None = None, sheet: str | None = None
 ) -> Trajectories | pd.DataFrame:
-    """Read trajectories, or a table: Parquet, xlsx, or delimited text that may be gzipped.
+    """Read trajectories, a Minari folder, or a table: Parquet, xlsx, or text, gzipped or not.
 
     The rows of a sheet or a text file are named by their number in it, and cells stay text.
 
@@ -44,6 +44,10 @@ def read_data(
         sheet: The name of a workbook's sheet. By default, the first that is not empty.
     """
     file = Path(path)
+    if file.is_dir():
+        from spmn_rollouts.minari_sets import from_minari
+
+        return from_minari(file)
     if not file.is_file():
         raise InputError(f"There is no file {path}.")
     with file.open("rb") as stream:

@@ -37,6 +37,11 @@ class Variable:
     means: tuple[float, ...] = ()
     """For such a measurement, the mean of each range."""
 
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "Variable":
+        labels, cuts, means = (tuple(content[name]) for name in ("labels", "cuts", "means"))
+        return cls(str(content["name"]), labels, content["is_decision"], cuts, means)
+
     @property
     def is_ordered(self) -> bool:
         return bool(self.cuts) or not any(isinstance(label, str) for label in self.labels)
@@ -186,16 +191,7 @@ class Schema:
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Schema":
-        variables = tuple(
-            Variable(
-                str(each["name"]),
-                tuple(each["labels"]),
-                each["is_decision"],
-                tuple(each["cuts"]),
-                tuple(each["means"]),
-            )
-            for each in content["variables"]
-        )
+        variables = tuple(map(Variable.from_json, content["variables"]))
         utilities = tuple(Utility(**each) for each in content["utilities"])
         return cls(variables, utilities, content["problem"])
 

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -66,6 +66,8 @@ class DatasetConfig(_Section):
 
 
 class LearningConfig(_Section):
+    method: Literal["anytime", "recurrent"] = "anytime"
+    """For the problems."""
     folds: int = Field(default=3, ge=2)
     baseline: bool = True
     time_limit: PositiveFloat | None = None
@@ -76,13 +78,26 @@ class LearningConfig(_Section):
 
     def learner_settings(self) -> dict[str, Any]:
         """The arguments of `AnytimeSPMN` that are set."""
-        return self.model_dump(exclude={"folds", "baseline"}, exclude_none=True)
+        return self.model_dump(exclude={"method", "folds", "baseline"}, exclude_none=True)
 
 
 class EvaluationConfig(_Section):
     batches: PositiveInt = DEFAULT_BATCHES
     runs: PositiveInt = DEFAULT_RUNS
     exact: bool = True
+
+
+class CurvesConfig(_Section):
+    """In place of one profile per problem: the value by the number of episodes."""
+
+    episodes: list[PositiveInt] = Field(default=[100, 1_000], min_length=1)
+    seeds: PositiveInt = 5
+    baselines: list[Literal["random", "noop", "tabular", "fitted-q"]] = [
+        "random",
+        "noop",
+        "tabular",
+        "fitted-q",
+    ]
 
 
 class Config(_Section):
@@ -94,6 +109,7 @@ class Config(_Section):
     seed: NonNegativeInt = 0
     learning: LearningConfig = LearningConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
+    curves: CurvesConfig | None = None
 
     @field_validator("problems", "datasets", mode="before")
     @classmethod

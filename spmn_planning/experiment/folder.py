@@ -3,6 +3,7 @@
 import json
 import re
 import time
+import tomllib
 from pathlib import Path
 
 import tomli_w
@@ -25,19 +26,13 @@ class RunFolder:
         self.path = Path(path) if path else Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
         self._titles = config.titles
         settings = f"# {FORMAT} version {VERSION}\n" + tomli_w.dumps(
-            {
-                key: value
-                for key, value in config.model_dump(exclude_none=True).items()
-                if value != []
-            }
+            config.model_dump(exclude_none=True)
         )
         stored = self.path / "config.toml"
         if self.path.is_file():
             raise InputError(f"{self.path} is a file, and a run needs a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
-        if any(self.path.iterdir()) and not (
-            stored.is_file() and stored.read_bytes() == settings.encode()
-        ):
+        if any(self.path.iterdir()) and _stored_config(stored) != config:
             raise InputError(
                 f"{self.path} holds something other than this experiment. Choose another folder."
             )
@@ -75,3 +70,14 @@ class RunFolder:
         )
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+
+def _stored_config(path: Path) -> Config | None:
+    """Compared by meaning, since a later release may have more settings with defaults."""
+    try:
+        text = path.read_text("utf-8")
+        return (
+            Config.model_validate(tomllib.loads(text)) if text.startswith(f"# {FORMAT}") else None
+        )
+    except (OSError, ValueError):
+        return None

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from spmn_planning.experiment.results import METHOD_NAMES, DatasetResult, ProblemResult
+from spmn_planning.experiment.results import METHOD_NAMES, CurveResult, DatasetResult, ProblemResult
 
 _ANYTIME, _BATCH, _OPTIMAL, _RANDOM = "#0b63ad", "#d55e00", "#a9e0c8", "#777777"
 PANELS = {
     "reward": "Average reward",
-    "log_likelihood": "Log-likelihood (cross-validated)",
+    "log_likelihood": "Log-likelihood (held out)",
     "nodes": "Nodes",
     "seconds": "Seconds per iteration",
 }
@@ -28,10 +28,18 @@ _METHOD_STYLES = {
 }
 
 
-def panel_svg(result: ProblemResult | DatasetResult, name: str) -> bytes:
+CURVE_PANELS = {
+    "score": "Score (95% interval)",
+    "value": "Value (95% interval)",
+    "effort": "Seconds to learn",
+}
+_BASELINE_COLOURS = {"random": _RANDOM, "noop": "#cc79a7", "tabular": "#009e73", "fitted-q": _BATCH}
+
+
+def panel_svg(result: ProblemResult | DatasetResult | CurveResult, name: str) -> bytes:
     figure = Figure(figsize=(3.6, 2.9))
     axes = figure.add_axes((0.17, 0.16, 0.8, 0.73))
-    axes.set_title((PANELS | DATASET_PANELS)[name], fontsize=10, loc="left")
+    axes.set_title((PANELS | DATASET_PANELS | CURVE_PANELS)[name], fontsize=10, loc="left")
     axes.set_xlabel("iteration", fontsize=9)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.tick_params(which="both", labelsize=8)
@@ -39,11 +47,39 @@ def panel_svg(result: ProblemResult | DatasetResult, name: str) -> bytes:
     axes.grid(axis="y", alpha=0.25)
     if isinstance(result, ProblemResult):
         _draw_problem(axes, result, name)
+    elif isinstance(result, CurveResult):
+        _draw_curves(axes, result, name)
     else:
         _draw_dataset(axes, result, name)
     stream = io.BytesIO()
     figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None})
     return stream.getvalue()
+
+
+def _draw_curves(axes: Axes, result: CurveResult, name: str) -> None:
+    span = result.optimal - result.random if name == "score" else 1  # type: ignore[operator]
+    if name == "score":
+        axes.axhline(1, color=_OPTIMAL, linewidth=7, label="optimal")
+    for method in dict.fromkeys(each.method for each in result.points):
+        points = sorted(
+            (each for each in result.points if each.method == method),
+            key=lambda each: each.episodes,
+        )
+        heights = [getattr(each, "seconds" if name == "effort" else name) for each in points]
+        look: dict[str, Any] = {"color": _BASELINE_COLOURS.get(method, _ANYTIME), "label": method}
+        if points[0].episodes:
+            margins = None if name == "effort" else [(each.margin or 0) / span for each in points]
+            sizes = [each.episodes for each in points]
+            layer = 3 + (method not in _BASELINE_COLOURS)
+            axes.errorbar(
+                sizes, heights, margins, marker="o", markersize=3.5, capsize=2, zorder=layer, **look
+            )
+        elif name != "effort":
+            axes.axhline(heights[0], linestyle=":", **look)
+    axes.set(xscale="log", yscale="log" if name == "effort" else "linear")
+    axes.set_xlabel("episodes", fontsize=9)
+    if name != "effort":
+        axes.legend(fontsize=7.5, loc="lower right", ncols=2, framealpha=0.8, edgecolor="none")
 
 
 def _draw_dataset(axes: Axes, result: DatasetResult, name: str) -> None:
@@ -83,7 +119,7 @@ def _draw_problem(axes: Axes, result: ProblemResult, name: str) -> None:
         color=_ANYTIME,
         marker="o",
         markersize=3.5,
-        label="AnytimeSPMN",
+        label="anytime",
         zorder=3,
     )
     axes.plot(

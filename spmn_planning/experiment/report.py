@@ -5,8 +5,8 @@ from pathlib import Path
 
 import jinja2
 
-from spmn_planning.experiment.plots import DATASET_PANELS, PANELS, panel_svg
-from spmn_planning.experiment.results import DatasetResult, ProblemResult, Results
+from spmn_planning.experiment.plots import CURVE_PANELS, DATASET_PANELS, PANELS, panel_svg
+from spmn_planning.experiment.results import CurveResult, DatasetResult, ProblemResult, Results
 
 NEAR_OPTIMAL = 0.01
 
@@ -22,11 +22,23 @@ def render_report(results: Results) -> str:
         _section(name, f"{each.rows:,} rows of {each.variables:,} variables.", each, DATASET_PANELS)
         for name, each in results.datasets.items()
     ]
+    for name, curve in results.curves.items():
+        has_score = all(each.score is not None for each in curve.points)
+        panels = {
+            each: CURVE_PANELS[each] for each in ("score" if has_score else "value", "effort")
+        }
+        known = (
+            f"Optimal is {curve.optimal:.4g}, and random {curve.random:.4g}." if has_score else ""
+        )
+        sections.append(_section(name, known, curve, panels))
     return template.render(results=results, config=results.config, sections=sections)
 
 
 def _section(
-    name: str, verdict: str, result: ProblemResult | DatasetResult, panels: dict[str, str]
+    name: str,
+    verdict: str,
+    result: ProblemResult | DatasetResult | CurveResult,
+    panels: dict[str, str],
 ) -> dict[str, object]:
     images = {
         title: base64.b64encode(panel_svg(result, figure)).decode()

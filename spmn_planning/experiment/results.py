@@ -76,6 +76,29 @@ class DatasetResult:
     methods: dict[str, Profile]
 
 
+@dataclass(frozen=True)
+class CurvePoint:
+    """One method with one number of episodes, as a mean over the seeds."""
+
+    method: str
+    episodes: int
+    """0 for a method that learns nothing."""
+    value: float
+    margin: float | None
+    """Half the width of the value's 95% confidence interval."""
+    score: float | None
+    """(value - random) / (optimal - random)"""
+    seconds: float
+    values: list[float]
+
+
+@dataclass(frozen=True)
+class CurveResult:
+    optimal: float | None
+    random: float | None
+    points: list[CurvePoint]
+
+
 METHOD_NAMES = {
     "anytime": "default (mixtures)",
     "paper": "AnytimeSPN as published",
@@ -90,6 +113,7 @@ class Results:
     folder: Path
     problems: dict[str, ProblemResult] = field(repr=False)
     datasets: dict[str, DatasetResult] = field(repr=False)
+    curves: dict[str, CurveResult] = field(repr=False)
     seconds: float
     interrupted: bool
 
@@ -98,6 +122,7 @@ class Results:
         return {
             "problems": problems,
             "datasets": {name: asdict(result) for name, result in self.datasets.items()},
+            "curves": {name: asdict(result) for name, result in self.curves.items()},
             "folder": str(self.folder),
             "seconds": self.seconds,
             "interrupted": self.interrupted,
@@ -107,7 +132,10 @@ class Results:
         """The performance profile: one row per problem or data set, method and iteration."""
         rows = []
         for name, result in self.problems.items():
-            points = [("anytime", index, point) for index, point in enumerate(result.iterations)]
+            points: list[tuple[str, int, Point]] = [
+                (self.config.learning.method, index, point)
+                for index, point in enumerate(result.iterations)
+            ]
             points += [("batch", 0, result.baseline)] if result.baseline else []
             for method, index, point in points:
                 row = {
@@ -124,7 +152,24 @@ class Results:
                 for index, score in enumerate(profile.iterations):
                     row = {"problem": name, "method": method, "iteration": index}
                     rows.append(row | {"best": index == profile.best} | asdict(score))
+        for name, curve in self.curves.items():
+            for each in curve.points:
+                figures = {key: value for key, value in asdict(each).items() if key != "values"}
+                rows.append(
+                    {"problem": name} | figures | {"optimal": curve.optimal, "random": curve.random}
+                )
         return pd.DataFrame(rows)
+
+    def curve_summary(self) -> list[dict[str, str]]:
+        """The closing table for curves: each method's score or value, with the most episodes."""
+        rows = []
+        for name, curve in self.curves.items():
+            row = {"problem": name, "figure": "value" if curve.optimal is None else "score"}
+            for each in sorted(curve.points, key=lambda point: point.episodes):
+                row[each.method] = _number(each.value if each.score is None else each.score)
+            rows.append(row)
+        headings = dict.fromkeys(heading for row in rows for heading in row)
+        return [{heading: row.get(heading, "-") for heading in headings} for row in rows]
 
     def dataset_summary(self) -> list[dict[str, str]]:
         """The closing table for data sets: one row per method, for the returned networks."""

@@ -16,12 +16,13 @@ from spmn_envs.exact.solver import Solution, solve
 from spmn_envs.problems import Problem, problem
 from spmn_planning.data.encoding import to_table
 from spmn_planning.experiment.config import Config, load_config
+from spmn_planning.experiment.curves import CurveStudy
 from spmn_planning.experiment.datasets import DatasetStudy, load_dataset
 from spmn_planning.experiment.folder import RunFolder
 from spmn_planning.experiment.results import Point, ProblemResult, Results
 from spmn_planning.learning.anytime import Iteration
 from spmn_planning.learning.series import fold_log_likelihood
-from spmn_planning.planning.policy import NetworkPolicy
+from spmn_planning.planning.evaluating import model_policy
 from spmn_rollouts.collection import collect
 from spmn_rollouts.engines import Engine, EngineChoice, open_engine
 from spmn_rollouts.evaluation import Rollouts, cheap_exact_value
@@ -58,12 +59,17 @@ def run(
     with open_engine(engine, address, workers) as running:
         folder = RunFolder(out, Path(config).stem, settings)
         studies = [
-            _Study(title, each, settings, running, folder) for title, each in problems.items()
+            _Study(title, each, settings, running, folder)
+            for title, each in problems.items()
+            if not settings.curves
         ]
+        curves: list[CurveStudy] = []
         datasets: list[DatasetStudy] = []
         interrupted = False
         try:
             datasets.extend(DatasetStudy(*each, settings, running) for each in tables.items())
+            if settings.curves:
+                curves.extend(CurveStudy(*each, settings, running) for each in problems.items())
             for study in studies:
                 study.learn()
             for dataset in datasets:
@@ -71,9 +77,13 @@ def run(
             tasks = [
                 task for study in studies for each in study.measurements for task in each.tasks
             ]
-            _wait(tasks + [task for each in datasets for task in each.tasks])
+            _wait(
+                tasks
+                + [task for each in datasets for task in each.tasks]
+                + [task for each in curves for task in each.tasks]
+            )
         except KeyboardInterrupt:
-            if not (datasets or any(study.iterations for study in studies)):
+            if not (datasets or curves or any(study.iterations for study in studies)):
                 raise
             logger.warning("Interrupted. Reporting what has been learned so far.")
             interrupted = True
@@ -82,6 +92,7 @@ def run(
             folder.path,
             {study.title: study.result() for study in studies if study.iterations},
             {each.title: found for each in datasets if (found := each.result()).methods},
+            {each.title: curve for each in curves if (curve := each.result()).points},
             time.monotonic() - started,
             interrupted,
         )
@@ -91,9 +102,7 @@ def run(
 
 def _wait(tasks: list[Future[Any]]) -> None:
     if unfinished := sum(not task.done() for task in tasks):
-        logger.info(
-            "Waiting for %d of %d cross-validation and rollout tasks.", unfinished, len(tasks)
-        )
+        logger.info("Waiting for %d of %d tasks.", unfinished, len(tasks))
     for task in as_completed(tasks):
         task.result()
 
@@ -113,7 +122,7 @@ class _Measurement:
 
     def point(self) -> Point:
         point = self.known
-        if _succeeded(self.folds):
+        if self.folds and _succeeded(self.folds):
             point = replace(
                 point, log_likelihood=float(np.mean([fold.result() for fold in self.folds]))
             )
@@ -153,33 +162,29 @@ class _Study:
 
     def learn(self) -> None:
         # scikit-learn takes a second to import, which Ray can use to start.
-        from spmn_planning.learning.learners import AnytimeSPMN, LearnSPMN
+        from spmn_planning.recurrent.learner import RECURRENT, make_learner
 
         config = self.config
         self._solve()
         is_large = config.episodes * self.problem.horizon > _STEPS_WORTH_SENDING
-        table = to_table(
-            collect(
-                self.problem,
-                config.episodes,
-                config.seed,
-                engine=self.engine if is_large else "local",
-            )
+        data = collect(
+            self.problem, config.episodes, config.seed, engine=self.engine if is_large else "local"
         )
-        logger.info(
-            "%s: %s episodes, %s of them distinct",
-            self.title,
-            f"{len(table):,}",
-            f"{len(table.counts):,}",
-        )
-        shared = self.engine.share(table)
-        learner = AnytimeSPMN(**config.learning.learner_settings(), random_state=config.seed)
-        for iteration in learner.iter_fit(table):
+        method, settings = config.learning.method, config.learning.learner_settings()
+        # A template is judged on held-out episodes alone, and has no batch counterpart.
+        table = None if method == RECURRENT else to_table(data)
+        distinct = "" if table is None else f", {len(table.counts):,} of them distinct"
+        logger.info("%s: %s episodes%s", self.title, f"{len(data):,}", distinct)
+        source, shared = (data, None) if table is None else (table, self.engine.share(table))
+        del data
+        for iteration in make_learner(method, **settings, random_state=config.seed).iter_fit(
+            source
+        ):
             measurement = self._measure(f"iteration {iteration.index:2}", iteration, shared)
             self.folder.save_iteration(self.title, iteration)
             self.iterations.append(measurement)
-        if config.learning.baseline:
-            (iteration,) = LearnSPMN(random_state=config.seed).iter_fit(table)
+        if config.learning.baseline and table is not None:
+            (iteration,) = make_learner("batch", random_state=config.seed).iter_fit(table)
             self.folder.save_model(self.title, "batch", iteration.model)
             self.baseline = self._measure("LearnSPMN   ", iteration, shared)
 
@@ -204,7 +209,7 @@ class _Study:
             )
 
     def _measure(self, name: str, iteration: Iteration, table: Any) -> _Measurement:
-        config, policy = self.config, NetworkPolicy(iteration.model, self.problem)
+        config, policy = self.config, model_policy(iteration.model, self.problem)
         folds = [
             self.engine.submit(
                 fold_log_likelihood,
@@ -214,7 +219,7 @@ class _Study:
                 config.learning.folds,
                 config.seed,
             )
-            for fold in range(config.learning.folds)
+            for fold in range(0 if table is None else config.learning.folds)
         ]
         rollouts = Rollouts(
             self.engine,
@@ -241,5 +246,6 @@ class _Study:
             iteration.meu,
             iteration.held_out_value,
             exact,
+            None if folds else iteration.log_likelihood,
         )
         return _Measurement(point, iteration.is_best, folds, rollouts)

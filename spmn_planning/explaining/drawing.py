@@ -13,7 +13,9 @@ from spmn_common.files import PathLike, atomic_write, check_destination
 from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, PRODUCT, SUM, UTILITY
 from spmn_planning.circuit.network import Network
 from spmn_planning.explaining.outline import OMITTED, Box, outline
+from spmn_planning.recurrent.model import RecurrentNetwork
 
+Model = Network | RecurrentNetwork
 FORMATS = ("svg", "png", "pdf")
 _COLOURS = {
     SUM: "#cfe4f7",
@@ -39,14 +41,14 @@ def check_drawing(path: PathLike) -> str:
 
 
 def draw(
-    models: Network | Mapping[str, Network], path: PathLike | None = None, most_nodes: int = 80
+    models: Model | Mapping[str, Model], path: PathLike | None = None, most_nodes: int = 80
 ) -> Figure:
     """Draw the top of a network, or several side by side under their titles, roots on the left.
 
     The figure is saved if `path` is given: as SVG, PNG or PDF.
     """
     require_at_least(1, most_nodes=most_nodes)
-    titled = {"": models} if isinstance(models, Network) else models
+    titled = models if isinstance(models, Mapping) else {"": models}
     roots = [outline(model, most_nodes) for model in titled.values()]
     widths = [_depth(root) + 0.2 for root in roots]
     height = max(map(_height, roots))
@@ -61,7 +63,11 @@ def draw(
         _place(axes, root, 0, margin)
         axes.set(xlim=(-0.6, width - 0.6), ylim=(height, 0))
         axes.set_axis_off()
-        meu = f", MEU {model.meu():,.7g}" if model.schema.decisions else ""
+        meu = (
+            f", MEU {model.meu():,.7g}"
+            if isinstance(model, RecurrentNetwork) or model.schema.decisions
+            else ""
+        )
         heading = f"{title}: " * bool(title) + f"{model.nodes:,} nodes{meu}"
         axes.set_title(heading, fontsize=10, parse_math=False)
     if path is not None:

@@ -10,6 +10,8 @@ from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, NONE, PRODUCT, SUM, 
 from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.passes import node_values
 from spmn_planning.explaining.conditions import describe_values
+from spmn_planning.recurrent.model import RecurrentNetwork
+from spmn_planning.recurrent.template import Template
 
 OMITTED = -1
 _MOST_CHILDREN = 8
@@ -33,11 +35,12 @@ class Box:
             yield from child.lines(indent + ("   " if is_last else "│  "))
 
 
-def outline(model: Network, most_boxes: int) -> Box:
+def outline(model: Network | RecurrentNetwork, most_boxes: int) -> Box:
     """Unfold the network breadth first. A shared node appears once for each way to it."""
-    reader = _Reader(model)
-    root = reader.box(len(model.circuit.kind) - 1)
-    queue, spare = deque([(root, len(model.circuit.kind) - 1)]), most_boxes - 1
+    source = model if isinstance(model, Network) else model.template
+    reader, top = _Reader(source), len(source.circuit.kind) - 1
+    root = reader.box(top)
+    queue, spare = deque([(root, top)]), most_boxes - 1
     while queue:
         box, node = queue.popleft()
         edges = reader.edges(node)
@@ -55,7 +58,7 @@ def outline(model: Network, most_boxes: int) -> Box:
 
 
 class _Reader:
-    def __init__(self, model: Network) -> None:
+    def __init__(self, model: Network | Template) -> None:
         self._circuit, self._schema = model.circuit, model.schema
         self._values = node_values(model.circuit, True)
 

@@ -44,6 +44,8 @@ def rules(model: Network, most: int = 12) -> list[Rule]:
     to less than 1 if `most` cuts the list short.
     """
     require_at_least(1, most=most)
+    if not isinstance(model, Network):
+        raise InputError("For a recurrent model's rules, unroll it over a few steps first.")
     schema = model.schema
     if not schema.decisions:
         raise InputError("The model has no decisions, so it gives no policy.")

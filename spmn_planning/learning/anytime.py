@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from spmn_common.errors import InputError
 from spmn_common.kernels import working_clock
-from spmn_planning.circuit.network import Network
 from spmn_planning.data.table import Table
 from spmn_planning.learning.limits import Deadline, OutOfTimeError
 
@@ -22,8 +21,8 @@ class Iteration:
     """One valid, usable network, and its own figures."""
 
     index: int
-    model: Network = field(repr=False)
-    """Learned from all the rows."""
+    model: Any = field(repr=False)
+    """A `Network` or a `RecurrentNetwork`, learned from all the rows."""
     limits: Any = field(repr=False)
     """The settings of this iteration, as a dataclass."""
     nodes: int
@@ -59,12 +58,14 @@ class Split(NamedTuple):
 class Step(NamedTuple):
     """What a method hands to the loop."""
 
-    model: Network
+    model: Any
     limits: Any
     log_likelihood: float
     is_best: bool
     may_stop: bool
     """Whether a settled log-likelihood means that there is no more to gain."""
+    meu: float | None = None
+    held_out_value: float | None = None
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,7 @@ def iterate(
                 f"The first network has {model.nodes:,} nodes, more than the budget of "
                 f"{stopping.max_nodes:,}."
             )
-        meu, edges = model.meu() if model.schema.decisions else None, model.edges
-        value = model.assessment.value if model.assessment else None
+        edges = model.edges
         seconds = working_clock() - started
         remaining -= seconds
         yield Iteration(
@@ -109,9 +109,9 @@ def iterate(
             step.limits,
             model.nodes,
             edges,
-            meu,
+            step.meu,
             step.log_likelihood,
-            value,
+            step.held_out_value,
             seconds,
             step.is_best,
         )

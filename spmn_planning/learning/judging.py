@@ -49,11 +49,7 @@ class Trial:
         expected = self.network.routes.values[-1][
             self.contexts[-1], rows.codes[schema.decisions[-1]]
         ]
-        errors = (utility - expected) ** 2
-        # The floor keeps a nearly exact fit from outweighing everything else.
-        floor = 0.01 * np.var(utility) + 1e-12 * np.mean(utility**2) + 1e-300
-        variance = np.average(errors, weights=rows.counts) + floor
-        return self.log_likelihoods - (errors / variance + np.log(variance)) / 2
+        return self.log_likelihoods + gaussian_fit(utility - expected, utility, rows.counts)
 
     @property
     def log_likelihood(self) -> float:
@@ -63,7 +59,7 @@ class Trial:
 def judge(new: Trial, best: Trial | None) -> tuple[bool, Assessment | None]:
     """Whether `new` takes over, by its value and then by its likelihood, and what it is worth."""
     if not new.contexts:
-        return best is None or _is_as_likely(new, best), None
+        return best is None or is_as_likely(new.fit, best.fit, new.rows.counts), None
     rival = best or new
     cells = [
         group_rows(pair, len(pair[0])) for pair in zip(new.contexts, rival.contexts, strict=True)
@@ -75,7 +71,7 @@ def judge(new: Trial, best: Trial | None) -> tuple[bool, Assessment | None]:
     best_value, best_influence, _ = _held_out_value(best, new, cells)
     gain = _standardised(value, best_value, dot(new.rows.counts, (influence - best_influence) ** 2))
     is_tied = _WORSE_VALUE < gain < _BETTER_VALUE
-    return _is_as_likely(new, best) if is_tied else gain > 0, assessment
+    return is_as_likely(new.fit, best.fit, new.rows.counts) if is_tied else gain > 0, assessment
 
 
 def _assess(rows: Table, value: float, influence: Floats, coverage: float) -> Assessment:
@@ -88,10 +84,18 @@ def _assess(rows: Table, value: float, influence: Floats, coverage: float) -> As
     return Assessment(value, stderr, logged, logged_stderr, gain_stderr, len(rows), coverage)
 
 
-def _is_as_likely(new: Trial, best: Trial) -> bool:
-    counts, fits = new.rows.counts, (new.fit, best.fit)
-    new_mean, best_mean = (dot(counts, each) / counts.sum() for each in fits)
-    variance = dot(counts, (fits[0] - fits[1] - (new_mean - best_mean)) ** 2) / counts.sum() ** 2
+def gaussian_fit(errors: Floats, utility: Floats, counts: Ints) -> Floats:
+    """Each error's log-likelihood, up to a constant."""
+    # The floor keeps a nearly exact fit from outweighing everything else.
+    floor = 0.01 * np.var(utility) + 1e-12 * np.mean(utility**2) + 1e-300
+    variance = np.average(errors**2, weights=counts) + floor
+    return -(errors**2 / variance + np.log(variance)) / 2
+
+
+def is_as_likely(new: Floats, best: Floats, counts: Ints) -> bool:
+    """Whether the new network's fit to the held-out rows is not clearly the worse."""
+    new_mean, best_mean = (dot(counts, each) / counts.sum() for each in (new, best))
+    variance = dot(counts, (new - best - (new_mean - best_mean)) ** 2) / counts.sum() ** 2
     return _standardised(new_mean, best_mean, variance) > _WORSE_LIKELIHOOD
 
 

@@ -17,7 +17,7 @@ from spmn_planning.circuit.network import Network
 from spmn_planning.data.encoding import Data, encode_table, is_bare, to_table
 from spmn_planning.data.order import Names, Order
 from spmn_planning.learning.anytime import Iteration, Split, Stopping, iterate
-from spmn_planning.learning.methods import METHODS, Settings
+from spmn_planning.learning.methods import METHODS, Plan, Settings
 
 logger = logging.getLogger("spmn")
 
@@ -40,7 +40,7 @@ class TableEstimator(BaseEstimator):
         return validate_data(self, data, reset=reset, dtype=kind, ensure_all_finite="allow-nan")
 
 
-class _Learner(TableEstimator):
+class Learner(TableEstimator):
     """After fitting, or at any point during it: `model_`, `iterations_` and `best_index_`."""
 
     def iter_fit(self, data: Data, valid: Data | None = None) -> Iterator[Iteration]:
@@ -50,18 +50,21 @@ class _Learner(TableEstimator):
             data: Trajectories, a frame or an array.
             valid: Rows on which to choose among iterations. By default, a fifth of `data`.
         """
-        started, given = working_clock(), self.get_params()
-        method, settings = given.get("method", "batch"), _settings(given)
-        if method not in METHODS:
-            raise unknown_name("method", method, METHODS)
-        roles = [given.get(name) for name in ("order", "decisions", "utility", "cost")]
-        table = to_table(self._checked(data, reset=True), *roles)
-        held_out = None if valid is None else encode_table(valid, table.schema)
-        plan = METHODS[method](Split.of(table, held_out, settings.seed), settings)
+        started = working_clock()
+        plan = self._plan(data, valid, _settings(self.get_params()))
         self.iterations_: list[Iteration] = []
         for iteration in iterate(*plan, started):
             self.iterations_.append(iteration)
             yield iteration
+
+    def _plan(self, data: Any, valid: Any, settings: Settings) -> Plan:
+        given = self.get_params()
+        if (method := given.get("method", "batch")) not in METHODS:
+            raise unknown_name("method", method, METHODS)
+        roles = [given.get(name) for name in ("order", "decisions", "utility", "cost")]
+        table = to_table(self._checked(data, reset=True), *roles)
+        held_out = None if valid is None else encode_table(valid, table.schema)
+        return METHODS[method](Split.of(table, held_out, settings.seed), settings)
 
     def fit(self, data: Data, y: Any = None, valid: Data | None = None) -> Self:
         """Learn until done. Ctrl-C keeps the best network so far. `y` is ignored."""
@@ -84,7 +87,7 @@ class _Learner(TableEstimator):
         return max(iteration.index for iteration in self.iterations_ if iteration.is_best)
 
     @property
-    def model_(self) -> Network:
+    def model_(self) -> Any:
         """The best network so far."""
         best = self.best_index_
         return self.iterations_[best].model
@@ -111,7 +114,7 @@ class _Learner(TableEstimator):
         return pd.DataFrame(rows).rename_axis("iteration")
 
 
-class AnytimeSPN(_Learner):
+class AnytimeSPN(Learner):
     """Learns a series of valid SPNs over all the columns, and keeps the best.
 
     Args:
@@ -189,14 +192,14 @@ class AnytimeSPMN(AnytimeSPN):
         )
 
 
-class LearnSPN(_Learner):
+class LearnSPN(Learner):
     """The batch learner: one network from the grower, with two clusters and no limits."""
 
     def __init__(self, *, random_state: int | None = None) -> None:
         self.random_state = random_state
 
 
-class LearnSPMN(_Learner):
+class LearnSPMN(Learner):
     """The batch learner for decisions. Its arguments are those of `AnytimeSPMN`."""
 
     def __init__(

@@ -10,10 +10,9 @@ from spmn_common.errors import InputError
 from spmn_envs.problems import Problem
 from spmn_envs.upstream import BaseAgent
 from spmn_envs.variables import action_assignment
-from spmn_planning.circuit.network import Network
 from spmn_planning.data.schema import MISSING
-from spmn_planning.planning.binding import base_name
-from spmn_planning.planning.policy import NetworkPolicy
+from spmn_planning.planning.evaluating import Model, model_policy
+from spmn_rollouts.spaces import flatten
 
 _NOISE_AT_ONCE = 1024
 
@@ -22,21 +21,16 @@ class Agent(BaseAgent):
     """Acts on what it observes, and keeps each episode's place in the network.
 
     Args:
-        model: A network with decisions.
+        model: A network with decisions, or a recurrent one.
         problem: If given, the model is checked against it, and variables are matched by name.
             Otherwise observations must be laid out as in the data that the model learned from.
         seed: For choosing within a group of equally good actions.
     """
 
-    def __init__(
-        self, model: Network, problem: Problem | None = None, seed: int | None = 0
-    ) -> None:
+    def __init__(self, model: Model, problem: Problem | None = None, seed: int | None = 0) -> None:
         self.model = model
-        self._policy = NetworkPolicy(model, problem)
-        self._widths = [
-            len(problem.observed) if problem else int(np.count_nonzero(binding.columns != MISSING))
-            for binding in self._policy.bindings
-        ]
+        self._policy = model_policy(model, problem)
+        self._problem_width = problem and len(problem.observed)
         self._rng = np.random.default_rng(seed)
         self._noise: Ints = np.zeros(0, np.uint32)
         self._decisions = self._fallbacks = 0
@@ -61,13 +55,19 @@ class Agent(BaseAgent):
             done: For a batch, `terminated | truncated` of the last step. Those episodes get an
                 action that the environment ignores, and start afresh at the next call.
         """
+        if isinstance(observation, Mapping | tuple):
+            # A vector environment gives each part with a row per episode.
+            episodes, odd = divmod(flatten(observation).size, max(1, self._width(0)))
+            observation = flatten(observation, episodes if episodes > 1 and not odd else None)
         observations = np.asarray(observation)
-        if observations.ndim not in (1, 2) or observations.dtype.kind not in "biuf":
+        if observations.ndim > 2 or observations.dtype.kind not in "biuf":
             raise InputError(
                 "An observation must be a vector of numbers, or a batch of such vectors."
             )
-        is_single = observations.ndim == 1
-        rows = observations[None] if is_single else observations
+        if observations.ndim == 1 and len(observations) > 1 and self._width(0) == 1:
+            observations = observations[:, None]
+        is_single = observations.ndim < 2
+        rows = observations.reshape(1, -1) if is_single else observations
         legal = (
             None if action_mask is None else np.asarray(action_mask, bool).reshape(len(rows), -1)
         )
@@ -88,13 +88,13 @@ class Agent(BaseAgent):
 
     def sample_action(self, state: Mapping[str, Any]) -> dict[str, Any]:
         """pyRDDLGym's interface: a dictionary of ground fluents in, one of actions out."""
-        step = self._checked(int(np.max(self._steps)))
-        binding = self._policy.bindings[step]
-        observation = np.zeros(self._widths[step], np.int64)
+        step = int(np.max(self._steps))
+        binding = self._policy.binding(step)
+        observation = np.zeros(self._width(step), np.int64)
         for variable, column, table in zip(
             binding.variables, binding.columns, binding.tables, strict=True
         ):
-            name = base_name(variable, step)
+            name = variable.name
             if column != MISSING and name not in state:
                 raise InputError(f"The model observes '{name}', and the state has no such fluent.")
             if column != MISSING and state[name] is not None:
@@ -104,10 +104,8 @@ class Agent(BaseAgent):
                     else np.flatnonzero(table == variable.encode(state[name]))
                 )
                 observation[column] = matches[0] if len(matches) else MISSING
-        choice = binding.choices[self.act(observation)]
-        return action_assignment(
-            str(self.model.schema.variables[self.model.schema.decisions[step]].labels[choice])
-        )
+        choice = binding.choices[self.act(observation) - binding.first_action]
+        return action_assignment(str(binding.choice.labels[choice]))
 
     def _act_out_of_step(self, places: Ints, rows: Ints, legal: Bools | None, done: Any) -> Ints:
         steps = np.where(done, -1, self._steps)
@@ -124,11 +122,12 @@ class Agent(BaseAgent):
     def _choose(
         self, step: int, places: Ints, rows: Ints, legal: Bools | None
     ) -> tuple[Ints, Ints]:
-        if rows.shape[1] != self._widths[self._checked(step)]:
+        binding = self._policy.binding(step)
+        if rows.shape[1] != self._width(step):
             raise InputError(
-                f"An observation must have {self._widths[step]} values, not {rows.shape[1]}."
+                f"An observation must have {self._width(step)} values, not {rows.shape[1]}."
             )
-        if legal is not None and legal.shape[1] != len(self._policy.bindings[step].choices):
+        if legal is not None and legal.shape[1] != len(binding.choices):
             raise InputError(
                 f"The action mask has {legal.shape[1]} entries, and not one for each action."
             )
@@ -140,11 +139,7 @@ class Agent(BaseAgent):
         actions, places, fallbacks = self._policy.choose(step, places, rows, legal, noise)
         self._decisions += len(rows)
         self._fallbacks += int(np.count_nonzero(fallbacks))
-        return actions, places
+        return actions + binding.first_action if binding.first_action else actions, places
 
-    def _checked(self, step: int) -> int:
-        if step >= len(self._widths):
-            raise InputError(
-                f"The model has made all of its {len(self._widths)} decisions. Call reset()."
-            )
-        return step
+    def _width(self, step: int) -> int:
+        return self._problem_width or self._policy.binding(step).width

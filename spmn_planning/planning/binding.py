@@ -1,8 +1,9 @@
 """How a network's variables and choices match an environment's observations and actions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,6 +29,13 @@ class StageBinding:
     """Whether the entries are the codes already."""
     choices: Ints
     """Each action's choice, or MISSING if the network does not know it."""
+    choice: Variable
+    first_action: int = 0
+    """The environment's number for the first of them."""
+
+    @functools.cached_property
+    def width(self) -> int:
+        return int(np.count_nonzero(self.columns != MISSING))
 
     def encode(self, observations: Ints) -> tuple[Ints, Ints]:
         """Codes as [entries, episodes], and which entry belongs to each variable."""
@@ -42,58 +50,74 @@ class StageBinding:
         return codes, np.arange(len(codes))
 
 
-def base_name(variable: Variable, step: int) -> str:
-    return variable.name.removesuffix(at_step("", step))
-
-
 def bind_to_problem(schema: Schema, problem: "Problem") -> list[StageBinding]:
     """Match by name. Raises InputError, with the reason, if the network does not fit."""
-
-    def misfit(reason: str) -> InputError:
-        return InputError(f"The model does not fit {problem.name}: {reason}.")
-
-    fluents = {fluent.name: column for column, fluent in enumerate(problem.observation_fluents)}
-    bindings = []
-    for step, decision in enumerate(schema.decisions):
-        variables = [schema.variables[index] for index in schema.observations(step)]
-        names = [base_name(variable, step) for variable in variables]
-        if unknown := [name for name in names if name not in fluents and name != ENDED]:
-            raise misfit(f"it observes '{unknown[0]}', and the problem has no such fluent")
-        if schema.problem and (extra := [name for name in fluents if name not in names]):
-            raise misfit(f"it was learned from {schema.problem}, which has no fluent '{extra[0]}'")
-        choice = schema.variables[decision]
-        actions = range(problem.action_count) if choice.is_ordered else problem.actions
-        if unknown := sorted(map(str, set(choice.labels).difference(actions))):
-            raise misfit(f"it can choose '{unknown[0]}', and the problem has no such action")
-        columns = [fluents.get(name, MISSING) for name in names]
-        labels = [problem.observation_fluents[column].labels for column in columns]
-        bindings.append(_bind(variables, columns, labels, choice, actions))
-    if len(schema.decisions) != problem.horizon:
+    bindings = [
+        bind_step_to_problem(variables, choice, problem, schema.problem)
+        for variables, choice in _stages(schema)
+    ]
+    if len(bindings) != problem.horizon:
         hint = f" (try --horizon {len(bindings)})" if bindings else ""
-        raise misfit(
-            f"it makes {len(bindings)} decisions, and the problem has {problem.horizon} steps{hint}"
+        raise _misfit(
+            problem,
+            f"it makes {len(bindings)} decisions, and the problem has {problem.horizon} steps"
+            + hint,
         )
     return bindings
 
 
 def bind_by_position(schema: Schema) -> list[StageBinding]:
     """Match each stage's variables to an observation's entries in order, as in the data."""
-    bindings = []
+    return [bind_step_by_position(variables, choice) for variables, choice in _stages(schema)]
+
+
+def bind_step_to_problem(
+    variables: Sequence[Variable], choice: Variable, problem: "Problem", origin: str | None = None
+) -> StageBinding:
+    fluents = {fluent.name: column for column, fluent in enumerate(problem.observation_fluents)}
+    names = [variable.name for variable in variables]
+    if unknown := [name for name in names if name not in fluents and name != ENDED]:
+        raise _misfit(problem, f"it observes '{unknown[0]}', and the problem has no such fluent")
+    if origin and (extra := [name for name in fluents if name not in names]):
+        raise _misfit(problem, f"it was learned from {origin}, which has no fluent '{extra[0]}'")
+    actions = range(problem.action_count) if choice.is_ordered else problem.actions
+    if unknown := sorted(map(str, set(choice.labels).difference(actions))):
+        raise _misfit(problem, f"it can choose '{unknown[0]}', and the problem has no such action")
+    columns = [fluents.get(name, MISSING) for name in names]
+    labels = [problem.observation_fluents[column].labels for column in columns]
+    return _bind(variables, columns, labels, choice, actions)
+
+
+def bind_step_by_position(variables: Sequence[Variable], choice: Variable) -> StageBinding:
+    """Numbered choices keep their numbers as actions, whatever gaps they have."""
+    real = np.array([variable.name != ENDED for variable in variables], bool)
+    columns = np.where(real, real.cumsum() - 1, MISSING).tolist()
+    indexed = [not v.is_ordered or v.labels == tuple(range(len(v.labels))) for v in variables]
+    labels: Any = [v.labels if each else None for v, each in zip(variables, indexed, strict=True)]
+    numbers = [label for label in choice.labels if isinstance(label, int) and abs(label) < 2**16]
+    if len(numbers) < len(choice.labels):
+        return _bind(variables, columns, labels, choice, choice.labels)
+    first = min(0, *numbers)
+    binding = _bind(variables, columns, labels, choice, range(first, max(numbers) + 1))
+    return replace(binding, first_action=first)
+
+
+def _stages(schema: Schema) -> Iterator[tuple[list[Variable], Variable]]:
+    """Each decision with the observations before it, whose names lose their step."""
     for step, decision in enumerate(schema.decisions):
         variables = [schema.variables[index] for index in schema.observations(step)]
-        real = np.array([base_name(variable, step) != ENDED for variable in variables], bool)
-        columns = np.where(real, real.cumsum() - 1, MISSING).tolist()
-        indexed = [not v.is_ordered or v.labels == tuple(range(len(v.labels))) for v in variables]
-        labels = [v.labels if each else None for v, each in zip(variables, indexed, strict=True)]
-        choice = schema.variables[decision]
-        numbered = all(isinstance(label, int) and 0 <= label < 2**16 for label in choice.labels)
-        actions = range(int(choice.labels[-1]) + 1) if numbered else choice.labels
-        bindings.append(_bind(variables, columns, labels, choice, actions))  # type: ignore[arg-type]
-    return bindings
+        plain = [
+            replace(each, name=each.name.removesuffix(at_step("", step))) for each in variables
+        ]
+        yield plain, schema.variables[decision]
+
+
+def _misfit(problem: "Problem", reason: str) -> InputError:
+    return InputError(f"The model does not fit {problem.name}: {reason}.")
 
 
 def _bind(
-    variables: list[Variable],
+    variables: Sequence[Variable],
     columns: list[int],
     labels: Sequence[Labels],
     choice: Variable,
@@ -107,7 +131,9 @@ def _bind(
         table is not None and np.array_equal(table, np.arange(len(table))) for table in tables
     )
     choices = np.array([choice.encode(action) for action in actions])
-    return StageBinding(tuple(variables), np.array(columns, np.int64), tables, is_direct, choices)
+    return StageBinding(
+        tuple(variables), np.array(columns, np.int64), tables, is_direct, choices, choice
+    )
 
 
 def _encode(variable: Variable, values: Ints, table: Ints | None) -> Ints:

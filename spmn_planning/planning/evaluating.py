@@ -1,11 +1,17 @@
 """Evaluating models and policies on a problem."""
 
-from spmn_common.errors import InputError, unknown_name
+from typing import Any
+
+from spmn_common.errors import InputError, require_at_least, unknown_name
 from spmn_envs.exact.solver import solve
 from spmn_envs.problems import Problem, as_problem
 from spmn_planning.circuit.network import Network
+from spmn_planning.planning.baselines import NoopPolicy
 from spmn_planning.planning.policy import NetworkPolicy
+from spmn_planning.planning.recurrent_policy import RecurrentPolicy
+from spmn_planning.recurrent.model import RecurrentNetwork
 from spmn_rollouts.engines import EngineChoice, open_engine
+from spmn_rollouts.environments import is_environment, record
 from spmn_rollouts.evaluation import (
     DEFAULT_BATCHES,
     DEFAULT_RUNS,
@@ -14,24 +20,35 @@ from spmn_rollouts.evaluation import (
     Rollouts,
     cheap_exact_value,
 )
+from spmn_rollouts.playing import EVALUATION_STREAM
 from spmn_rollouts.policies import OptimalPolicy, Policy, RandomPolicy
 
-PolicyChoice = Network | Policy | str
-NAMED_POLICIES = ("random", "optimal")
+Model = Network | RecurrentNetwork
+PolicyChoice = Model | Policy | str
+NAMED_POLICIES = ("random", "noop", "optimal")
+_ENVIRONMENT_RUNS = 40
+
+
+def model_policy(model: Model, problem: Problem | None) -> NetworkPolicy | RecurrentPolicy:
+    if isinstance(model, Network):
+        return NetworkPolicy(model, problem)
+    return RecurrentPolicy(model, problem)
 
 
 def as_policy(policy: PolicyChoice, problem: Problem) -> Policy:
-    if isinstance(policy, Network):
-        return NetworkPolicy(policy, problem)
+    if isinstance(policy, Model):
+        return model_policy(policy, problem)
     if isinstance(policy, str):
         if policy not in NAMED_POLICIES:
             raise unknown_name("policy", policy, NAMED_POLICIES)
-        return RandomPolicy() if policy == "random" else OptimalPolicy(solve(problem))
+        if policy == "optimal":
+            return OptimalPolicy(solve(problem))
+        return RandomPolicy() if policy == "random" else NoopPolicy()
     # An agent has an `act` too, but one that takes an observation and not a turn.
     if isinstance(policy, Policy) and not hasattr(policy, "sample_action"):
         return policy
-    if isinstance(model := getattr(policy, "model_", getattr(policy, "model", None)), Network):
-        return NetworkPolicy(model, problem)
+    if isinstance(model := getattr(policy, "model_", getattr(policy, "model", None)), Model):
+        return model_policy(model, problem)
     if not isinstance(policy, Policy):
         raise InputError(f"{policy!r} is neither a fitted model nor an object with act(turn).")
     return policy
@@ -39,10 +56,10 @@ def as_policy(policy: PolicyChoice, problem: Problem) -> Policy:
 
 def evaluate(
     policy: PolicyChoice,
-    problem: Problem | str,
+    problem: Any,
     *,
     batches: int = DEFAULT_BATCHES,
-    runs: int = DEFAULT_RUNS,
+    runs: int | None = None,
     seed: int = 0,
     exact: bool = True,
     engine: EngineChoice = "local",
@@ -52,10 +69,16 @@ def evaluate(
     """Roll a policy out `batches` times `runs` times. The result is the same on every engine.
 
     Args:
-        policy: A network, a fitted learner, `random`, `optimal`, or any `Policy`.
+        policy: A network, a fitted learner, `random`, `noop`, `optimal`, or any `Policy`.
+        problem: A problem or its name. Or any Gymnasium environment or its id, which is stepped
+            in this process and has no exact value.
+        runs: By default 20,000, or for an environment 40.
         exact: Whether to compute the true value as well, where that is cheap.
         engine: `local`, `ray`, or an engine from `open_engine`, which saves starting Ray each time.
     """
+    if is_environment(problem):
+        return _play(policy, problem, batches, _ENVIRONMENT_RUNS if runs is None else runs, seed)
+    runs = DEFAULT_RUNS if runs is None else runs
     return _roll_out([policy], problem, batches, runs, seed, exact, (engine, address, workers))[0]
 
 
@@ -75,6 +98,33 @@ def compare(
     """Evaluate two policies on common random numbers. The settings are those of `evaluate`."""
     return Comparison(
         *_roll_out([first, second], problem, batches, runs, seed, exact, (engine, address, workers))
+    )
+
+
+def _play(policy: Any, env: Any, batches: int, runs: int, seed: int) -> Evaluation:
+    from spmn_planning.planning.agent import Agent
+
+    require_at_least(1, batches=batches, runs=runs)
+    model = getattr(policy, "model_", policy)
+    if not (isinstance(model, Model | Agent) or policy == "random"):
+        raise InputError("A Gymnasium environment can evaluate a model, an agent or 'random'.")
+    agent = (
+        Agent(model, seed=seed)
+        if isinstance(model, Model)
+        else None
+        if policy == "random"
+        else model
+    )
+    returns = record(env, batches * runs, seed, agent, EVALUATION_STREAM).returns
+    means = returns.reshape(batches, runs).mean(axis=1)
+    return Evaluation(
+        mean=float(returns.mean()),
+        stderr=float(returns.std() / max(1, len(returns) - 1) ** 0.5),
+        std=float(means.std(ddof=min(1, batches - 1))),
+        exact=None,
+        fallback_rate=agent.fallback_rate if agent else 0.0,
+        episodes=len(returns),
+        batch_means=tuple(means.tolist()),
     )
 
 

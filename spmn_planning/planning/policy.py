@@ -40,14 +40,21 @@ class NetworkPolicy:
         if not network.schema.decisions:
             raise InputError("The model has no decisions, so it gives no policy.")
         self._routes = network.routes
-        self.bindings = (
+        self._bindings = (
             bind_to_problem(network.schema, problem)
             if problem
             else bind_by_position(network.schema)
         )
         self._options = [
-            self._tabulate(step, binding) for step, binding in enumerate(self.bindings)
+            self._tabulate(step, binding) for step, binding in enumerate(self._bindings)
         ]
+
+    def binding(self, step: int) -> StageBinding:
+        if step >= len(self._bindings):
+            raise InputError(
+                f"The model has made all of its {len(self._bindings)} decisions. Call reset()."
+            )
+        return self._bindings[step]
 
     def act(self, turn: Turn) -> Ints:
         actions, turn.memory, turn.fallbacks = self.choose(
@@ -77,7 +84,7 @@ class NetworkPolicy:
         return actions, options.next_places[contexts, actions], fallbacks
 
     def _locate(self, step: int, places: Ints, observations: Ints) -> tuple[Ints, Bools]:
-        return self._routes.advance(step, places, *self.bindings[step].encode(observations))
+        return self._routes.advance(step, places, *self._bindings[step].encode(observations))
 
     def _members(self, step: int, contexts: Ints, legal: Bools | None) -> Bools:
         options = self._options[step]

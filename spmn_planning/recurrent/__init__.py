@@ -1,0 +1,1 @@
+"""Recurrent SPMNs: one template for every step, and planning on it."""

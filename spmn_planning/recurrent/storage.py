@@ -1,0 +1,130 @@
+"""Recurrent networks in model files, and loading a model of either kind."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from spmn_common.arrays import Ints
+from spmn_common.files import PathLike
+from spmn_planning.circuit.arrays import LEAF, PRODUCT, SUM, UTILITY, Circuit
+from spmn_planning.circuit.network import Network
+from spmn_planning.circuit.storage import (
+    Arrays,
+    network_parts,
+    opened,
+    require_valid,
+    write_archive,
+)
+from spmn_planning.data.schema import Variable
+from spmn_planning.recurrent.memory import Register
+from spmn_planning.recurrent.model import RecurrentNetwork, Visits
+from spmn_planning.recurrent.template import Block, Frame, Template
+
+_SETTINGS = ("unseen_share", "horizon", "discount", "budget", "problem")
+
+
+def load(path: PathLike) -> Any:
+    """Read a model file: a `Network`, or a `RecurrentNetwork`."""
+    with opened(path) as (header, arrays):
+        if "recurrent" in header:
+            model: Network | RecurrentNetwork = _recurrent(header["recurrent"], arrays)
+        else:
+            model = Network(*network_parts(header, arrays))
+        require_valid(path, model.violations())
+        if isinstance(model, RecurrentNetwork):
+            _check_trees(model.template)
+    return model
+
+
+def write_recurrent(path: PathLike, model: RecurrentNetwork) -> None:
+    frame = model.template.frame
+    header = {name: getattr(model, name) for name in _SETTINGS} | {
+        "observations": [asdict(each) for each in frame.observations],
+        "action": asdict(frame.action),
+        "registers": [
+            [asdict(each.variable), each.watched, each.table.tolist()] for each in frame.registers
+        ],
+        "tallies": frame.tallies,
+        "blocks": [[each.members, each.values.tolist()] for each in frame.blocks],
+    }
+    visits = {
+        f"{kind}/{name}": array
+        for kind in ("starts", "seen")
+        for name, array in getattr(model, kind)._asdict().items()
+    }
+    write_archive(path, {"recurrent": header}, model.template.circuit._asdict() | visits)
+
+
+def _recurrent(header: Any, arrays: Arrays) -> RecurrentNetwork:
+    frame = Frame(
+        tuple(map(Variable.from_json, header["observations"])),
+        Variable.from_json(header["action"]),
+        tuple(
+            Register(Variable.from_json(variable), int(watched), np.array(table, np.int64))
+            for variable, watched, table in header["registers"]
+        ),
+        tuple(tuple(map(int, members)) for members in header["tallies"]),
+        tuple(
+            Block(tuple(members), np.array(values, np.int64))
+            for members, values in header["blocks"]
+        ),
+    )
+    starts, seen = (
+        Visits(arrays[f"{kind}/states"], arrays[f"{kind}/counts"]) for kind in ("starts", "seen")
+    )
+    _check_frame(frame, (starts, seen))
+    circuit = Circuit(*(arrays[name] for name in Circuit._fields))
+    model = RecurrentNetwork(
+        Template(frame, circuit), starts, seen, *(header[name] for name in _SETTINGS)
+    )
+    model.check_settings()
+    return model
+
+
+def _check_frame(frame: Frame, visits: tuple[Visits, ...]) -> None:
+    sizes = np.array([len(each.labels) for each in (*frame.state, frame.action)])
+
+    def holds_codes(codes: Ints, limits: Ints) -> bool:
+        is_table = codes.ndim == 2 and codes.shape[1] == len(limits) and len(codes) > 0
+        return is_table and bool(((codes >= 0) & (codes < limits)).all())
+
+    checks = [
+        sorted(each for block in frame.blocks for each in block.members) == [*range(len(sizes) - 1)]
+    ]
+    checks += [holds_codes(values, sizes[list(members)]) for members, values in frame.blocks]
+    checks += [
+        len(members) > 1 or len(values) == sizes[members[0]] for members, values in frame.blocks
+    ]
+    checks += [
+        0 <= each < len(sizes) - 1 and sizes[each] == 2 for own in frame.tallies for each in own
+    ]
+    for place, (_, watched, table) in enumerate(frame.registers, len(frame.observations)):
+        is_full = -1 <= watched < place and len(table) == sizes[place]
+        checks.append(is_full and holds_codes(table, np.full(sizes[watched], sizes[place])))
+    for states, counts in visits:
+        is_counted = counts.shape == states.shape[:1] and counts.min() >= 0 and counts.sum() > 0
+        checks.append(states.dtype == np.int16 and holds_codes(states, sizes[:-1]) and is_counted)
+    if not all(checks):
+        raise ValueError("its variables do not fit together")
+
+
+def _check_trees(template: Template) -> None:
+    """Each child of the root must be gates on what is given, down to nodes of its own variable."""
+    circuit, given = template.circuit, len(template.frame.given)
+    kind, variable, owners = circuit.kind, circuit.variable, circuit.owners()
+    own = np.where(kind == UTILITY, len(template.schema.variables), 0) + variable
+    gates = np.flatnonzero(kind == SUM)
+    for gate in gates:
+        own[gate] = own[circuit.child[circuit.first[gate]]]
+    on_action = gates[variable[gates] == len(template.frame.state)]
+    possible = np.bincount(owners, circuit.support * circuit.weight, len(kind))
+    if not (
+        kind[-1] == PRODUCT
+        and np.isin(kind[:-1], (LEAF, UTILITY, SUM)).all()
+        and ((variable[gates] >= 0) & (variable[gates] < given)).all()
+        and (circuit.low[on_action] == circuit.high[on_action]).all()
+        and (possible[kind == LEAF] > 0).all()
+        and np.array_equal(own[template.roots], given + np.arange(len(template.roots)))
+    ):
+        raise ValueError("its template is not a product of trees")
