@@ -13,6 +13,7 @@ from spmn_rollouts.policies import Turn
 if TYPE_CHECKING:
     from spmn_envs.problems import Problem
 
+_MOST_ANSWERS = 100_000
 _NOT_LOGGED, _UNKNOWN = -1e200, -1e300
 """Scores below all others, yet above that of an illegal action."""
 
@@ -34,6 +35,7 @@ class RecurrentPolicy:
         self._horizon, self._farthest = model.horizon or 0, model.steps
         self._usual = model.seen.states[0, : len(frame.observations)]
         self._sizes = [len(register.table) for register in frame.registers]
+        self._answers: dict[object, tuple[Ints, Ints, Bools]] = {}
         self.uses_memory = bool(frame.registers)
 
     def binding(self, step: int) -> StageBinding:
@@ -52,6 +54,25 @@ class RecurrentPolicy:
         self, step: int, memory: Ints, observations: Ints, legal: Bools | None, noise: Ints
     ) -> tuple[Ints, Ints, Bools]:
         """As `NetworkPolicy.choose`. Past its horizon, it acts as if the end were far away."""
+        if len(memory) > 1:
+            return self._choose(step, memory, observations, legal)
+        # A lone episode meets the same few situations, and NumPy's overhead would dominate.
+        key = (
+            step,
+            memory.item(),
+            *observations[0].tolist(),
+            None if legal is None else legal.tobytes(),
+        )
+        if key not in self._answers:
+            if len(self._answers) > _MOST_ANSWERS:
+                self._answers.clear()
+            self._answers[key] = self._choose(step, memory, observations, legal)
+        actions, memory, fallbacks = self._answers[key]
+        return actions.copy(), memory.copy(), fallbacks
+
+    def _choose(
+        self, step: int, memory: Ints, observations: Ints, legal: Bools | None
+    ) -> tuple[Ints, Ints, Bools]:
         codes, columns = self._binding.encode(observations)
         states = codes[columns].T
         is_strange = (states < 0) | (
@@ -73,4 +94,4 @@ class RecurrentPolicy:
             held = zip(self._registers, inputs[len(columns) :], strict=False)
             updated = [register.table[own, inputs[register.watched]] for register, own in held]
             memory = np.ravel_multi_index(updated, self._sizes).astype(np.int32)
-        return actions, memory, fallbacks
+        return actions, memory.copy(), fallbacks

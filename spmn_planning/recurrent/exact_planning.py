@@ -123,7 +123,7 @@ class Backups:
 
 
 class ExactPlan:
-    """Choices are ranked by a cautious value, which takes off for thin data."""
+    """Choices are ranked by a cautious value, which takes off for thin data and unlisted states."""
 
     is_exact = True
 
@@ -136,11 +136,13 @@ class ExactPlan:
         self._values: list[Floats] = []
         ranking = discount * (1 - (2e-3 if is_open_ended and discount == 1 else _IMPATIENCE))
         doubt, states = 1 / (backups.rows + 1), np.arange(len(backups.states))
+        lost = np.maximum(1 - backups.successors.mass, 0).reshape(doubt.shape)
         cautious = plain = np.zeros(len(states))
         for _ in range(horizon):
             if is_ranking := (len(self._scores) + 1) * doubt.size <= _MOST_STORED:
                 mean = backups.future(cautious)
                 spread = np.maximum(backups.future(cautious**2) - mean**2, 0)
+                mean += lost * (backups.going_on * cautious.min() - mean)
                 scores = backups.rewards + ranking * (mean - CAUTION * np.sqrt(spread * doubt))
                 scores = np.where(backups.is_logged, scores, -np.inf)
                 choices, cautious = scores.argmax(axis=1), scores.max(axis=1)
@@ -149,7 +151,7 @@ class ExactPlan:
             if is_ranking:
                 self._scores.append(scores - cautious[:, None])
                 self._values.append(values)
-            if is_open_ended and np.abs(plain - before).max() <= 1e-7 * np.abs(plain).max():
+            if is_open_ended and np.abs(plain - before).max() <= 1e-6 * np.abs(plain).max():
                 break
         self._final = plain
 

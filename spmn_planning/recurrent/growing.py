@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spmn_common.arrays import Floats, Ints
+from spmn_common.arrays import Bools, Floats, Ints
 from spmn_planning.circuit.arrays import LEAF, NONE, PRODUCT, SUM, UTILITY
 from spmn_planning.circuit.builder import Builder
 from spmn_planning.data.table import group_rows
@@ -72,10 +72,9 @@ class _Grower:
         for place, register in enumerate(episodes.registers, observed):
             blocks.append(Block((place,), np.arange(inputs.sizes[place])[:, None]))
             trees.append(self._register_tree(place, register))
-        trees += [self._tree(inputs, NONE, steps.goes_on, 2, steps.counts), self._logged_tree()]
-        terms = find_terms(
-            inputs, steps.rewards, steps.counts, self._limits.max_reward_terms, self._deadline
-        )
+        going_on = self._tree(inputs, NONE, steps.goes_on, 2, steps.counts)
+        trees += [going_on, self._logged_tree()]
+        terms = self._reward_terms(going_on)
 
         frame = Frame(
             episodes.observations,
@@ -139,6 +138,26 @@ class _Grower:
         self._tallies.append(tuple(members))
         renumbered = np.where(best.variable == place, place + len(self._tallies) - 1, best.variable)
         return best._replace(variable=renumbered)
+
+    def _reward_terms(self, going_on: Tree) -> Terms:
+        """Where an episode may or may not end, the two cases' rewards are weighed by its tree.
+
+        Otherwise the chance of a goal and the reward for it would each have their own noise.
+        """
+        steps, inputs, rewards = self._steps, self._inputs, self._steps.rewards
+
+        def fit(rows: Bools | slice, rewards: Floats) -> Terms:
+            most = self._limits.max_reward_terms
+            return find_terms(
+                inputs.rows(rows), rewards[rows], steps.counts[rows], most, self._deadline
+            )
+
+        if not going_on.is_certain:
+            tallies = [inputs.codes[list(members)].sum(axis=0) for members in self._tallies]
+            chance = going_on.chances[going_on.leaves_of(np.vstack([inputs.codes, *tallies])), 1]
+            ended, went_on = (fit(steps.goes_on == each, rewards).at(inputs) for each in (0, 1))
+            rewards = np.where(chance % 1 > 0, ended + chance * (went_on - ended), rewards)
+        return fit(slice(None), rewards)
 
     def _register_tree(self, place: int, register: Register) -> Tree:
         """The register's table, written out as rows so sure that the tree reproduces it."""

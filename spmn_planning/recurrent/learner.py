@@ -26,6 +26,8 @@ from spmn_planning.recurrent.template import Template
 RECURRENT = "recurrent"
 SCHEDULE = (TemplateLimits(2, 16, False), TemplateLimits(5, 128, False), TemplateLimits())
 _MOST_REGISTERS, _MOST_MEMORY = 4, 2**31
+_WELL_COVERED = 0.03
+"""The data covers the states well if at most this share of its steps are in a state seen once."""
 _MOST_HELD_OUT_STEPS = 100_000
 
 
@@ -80,13 +82,18 @@ class RecurrentSPMN(Learner):
         is_open_ended = data.terminated.all() and data.horizon == data.lengths.max()
         own = None if is_open_ended else data.horizon
 
-        def finish(template: Template, episodes: Episodes) -> RecurrentNetwork:
+        def finish(template: Template, episodes: Episodes, is_coarse: bool) -> RecurrentNetwork:
             steps = episodes.steps
             starts, _ = _visits(episodes.states[:, 0], np.ones(len(episodes), np.int64))
             states = np.hstack([steps.inputs[:-1], steps.following[:, steps.is_followed]])
-            seen = _visits(states, np.append(steps.counts, 0 * steps.counts[steps.is_followed]))
+            seen, lone_share = _visits(
+                states, np.append(steps.counts, 0 * steps.counts[steps.is_followed])
+            )
+            is_covered = lone_share <= _WELL_COVERED and len(seen.states) < MOST_STATES
+            # A coarse template imagines far more states than the data shows there to be.
+            most = 4 * len(seen.states) if is_coarse and is_covered else MOST_STATES
             model = RecurrentNetwork(
-                template, starts, *seen, own, data.discount, problem=data.problem
+                template, starts, seen, is_covered, most, own, data.discount, problem=data.problem
             )
             return model.replanned(self.horizon, self.discount, self.budget)
 
@@ -127,7 +134,7 @@ def _steps(
         episodes = whole.remembering(*registers)
         if train is not whole:
             template = grow_template(episodes, joint, limits, deadline)
-        model = finish(template, episodes)
+        model = finish(template, episodes, not limits.searches)
         likelihood = float(likelihoods.sum() / len(judged))
         yield Step(model, limits, likelihood, is_best, False, model.meu())
 

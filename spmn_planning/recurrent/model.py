@@ -23,9 +23,7 @@ logger = logging.getLogger("spmn")
 
 MAX_HORIZON = 100_000
 DEFAULT_BUDGET = 3_000
-_OPEN_ENDED_STEPS = 2_000
-_WELL_COVERED = 0.03
-"""The data covers the states well if at most this share of its steps are in a state seen once."""
+_OPEN_ENDED_STEPS = 1_000
 
 
 class Visits(NamedTuple):
@@ -42,8 +40,10 @@ class RecurrentNetwork:
     template: Template
     starts: Visits
     seen: Visits
-    unseen_share: float
-    """The chance that a further step of the logging policy is in a state not seen before."""
+    is_covered: bool
+    """Whether the data has seen most states, so that planning may fall back on those alone."""
+    most_states: int
+    """How many states to list before it does so."""
     horizon: int | None
     """None if episodes go on until they end by themselves."""
     discount: float
@@ -154,14 +154,12 @@ class RecurrentNetwork:
     @functools.cached_property
     def _backups(self) -> Backups | None:
         """None if the states cannot be listed."""
-        states, is_covered = self.seen.states, self.unseen_share <= _WELL_COVERED
+        states = self.seen.states
         try:
             try:
-                most = min(MOST_STATES, 4 * len(states)) if is_covered else MOST_STATES
-                states = list_states(self.template, states, most)
+                states = list_states(self.template, states, min(self.most_states, MOST_STATES))
             except TooLargeError:
-                # A coarse template imagines far more states than the data shows there to be.
-                if not is_covered or len(states) >= MOST_STATES:
+                if not self.is_covered:
                     raise
             return Backups(self.template, states)
         except TooLargeError:

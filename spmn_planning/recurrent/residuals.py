@@ -8,7 +8,6 @@ from spmn_common.kernels import kernel
 from spmn_planning.circuit.arrays import SUM
 from spmn_planning.circuit.passes import sets_beneath
 from spmn_planning.data.table import group_rows
-from spmn_planning.learning.statistics import log_bayes_factor
 from spmn_planning.recurrent.memory import Register, clock, registers_on
 from spmn_planning.recurrent.steps import Episodes, Steps
 from spmn_planning.recurrent.template import Template
@@ -17,7 +16,8 @@ _MOST_JOINT_VALUES = 256
 _LEAST_Z, _LEAST_CORRELATION = 6.0, 0.15
 _MOST_VALUES = 8
 """Of one variable, only the commonest values are examined."""
-_EVIDENCE_TO_REMEMBER = 8.0
+_EVIDENCE_TO_REMEMBER, _NEARLY = 8.0, 0.8
+_LEAST_CELL, _EFFECT_VARIANCE = 8, 0.25
 _SEARCH_WORK = 2e8
 
 
@@ -76,11 +76,14 @@ def worth_remembering(template: Template, episodes: Episodes) -> Register | None
     evidence = np.zeros(len(candidates))
     for rows, cell, errors in targets:
         order = np.argsort(cell, kind="stable")
-        found = log_bayes_factor(*_explained(codes, rows[order], cell[order], errors[order]))
+        found = _explained(codes, rows[order], cell[order], errors[order])
         bar = max(0, found[: len(variables)].max()) + np.log(len(found) * len(targets))
         evidence += np.maximum(found[len(variables) :] - bar, 0)
-    best = int(evidence.argmax())
-    return candidates[best] if evidence[best] > _EVIDENCE_TO_REMEMBER else None
+    if evidence.max() <= _EVIDENCE_TO_REMEMBER:
+        return None
+    # A finer register pays for distinctions that only rare histories need, as a good policy may.
+    values = [len(np.unique(each)) for each in codes.T[len(variables) :]]
+    return candidates[np.where(evidence >= _NEARLY * evidence.max(), values, 0).argmax()]
 
 
 def _commonest(codes: Ints, counts: Ints) -> Ints:
@@ -123,18 +126,18 @@ def _unexplained(template: Template, steps: Steps) -> list[tuple[Ints, Ints, Flo
 
 
 @kernel
-def _explained(codes: Ints, rows: Ints, cells: Ints, errors: Floats) -> tuple[Floats, Floats]:
-    """For each column of codes, chi-squared and its freedom for an effect within the cells.
+def _explained(codes: Ints, rows: Ints, cells: Ints, errors: Floats) -> Floats:
+    """For each column of codes, the log Bayes factor for effects of its values within the cells.
 
-    A value of only a few rows in its cell is passed over, as one rare event would sway it.
+    Each value has an effect or not, with even odds. Its noise is taken to be at least its own, so
+    that a few rare events do not pass for an effect.
     """
     columns, size = codes.shape[1], codes.max() + 1
-    statistic, freedom = np.zeros(columns), np.zeros(columns)
-    sums, start = np.zeros((columns, size, 3)), 0
+    evidence, sums, start = np.zeros(columns), np.zeros((columns, size, 3)), 0
     for stop in range(1, len(rows) + 1):
         if stop < len(rows) and cells[stop] == cells[start]:
             continue
-        if stop - start >= 8:
+        if stop - start >= _LEAST_CELL:
             for at in range(start, stop):
                 for column in range(columns):
                     own = np.uint64(codes[rows[at], column])
@@ -143,14 +146,12 @@ def _explained(codes: Ints, rows: Ints, cells: Ints, errors: Floats) -> tuple[Fl
                     sums[column, own, 2] += errors[at] ** 2
             for column in range(columns):
                 for code in range(size):
-                    count, total, squares = (
-                        sums[column, code, 0],
-                        sums[column, code, 1],
-                        sums[column, code, 2],
-                    )
-                    if 3 <= count < stop - start:
-                        statistic[column] += total**2 / max(count, squares)
-                        freedom[column] += 1 - count / (stop - start)
+                    count, total = sums[column, code, 0], sums[column, code, 1]
+                    if 0 < count < stop - start:
+                        power = count * _EFFECT_VARIANCE
+                        statistic = total**2 / max(count, sums[column, code, 2])
+                        gain = (statistic * power / (1 + power) - np.log1p(power)) / 2
+                        evidence[column] += np.logaddexp(gain, 0.0) - np.log(2.0)
                     sums[column, code, 0] = sums[column, code, 1] = sums[column, code, 2] = 0
         start = stop
-    return statistic, freedom
+    return evidence

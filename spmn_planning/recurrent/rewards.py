@@ -18,6 +18,7 @@ Conditions = frozenset[tuple[int, int, int]]
 
 _MOST_ROUNDS, _MOST_PARENTS = 40, 48
 _MOST_THRESHOLDS = 130
+_MOST_TRUST = 100
 _ROUNDING = 1e-7
 
 
@@ -25,20 +26,26 @@ class Terms(NamedTuple):
     conditions: list[Conditions]
     amounts: Floats
 
+    def at(self, inputs: Inputs) -> Floats:
+        return self.amounts @ np.array([holds(inputs, each) for each in self.conditions])
+
 
 class _Cells(NamedTuple):
     """The distinct inputs, with the moments of their rewards."""
 
     inputs: Inputs
+    rows: Floats
     counts: Floats
+    """The rows, each counting for more where its action's reward is less noisy."""
     means: Floats
     spread: Floats
 
-    def holds(self, conditions: Conditions) -> Bools:
-        found = np.ones(len(self.counts), bool)
-        for variable, low, high in conditions:
-            found &= (self.inputs.codes[variable] >= low) & (self.inputs.codes[variable] <= high)
-        return found
+
+def holds(inputs: Inputs, conditions: Conditions) -> Bools:
+    found = np.ones(inputs.codes.shape[1], bool)
+    for variable, low, high in conditions:
+        found &= (inputs.codes[variable] >= low) & (inputs.codes[variable] <= high)
+    return found
 
 
 def find_terms(
@@ -48,62 +55,100 @@ def find_terms(
     sizes = np.bincount(group, counts)
     means = np.bincount(group, counts * rewards) / sizes
     spread = np.bincount(group, counts * (rewards - means[group]) ** 2)
-    cells = _Cells(inputs.rows(example), sizes, means, spread)
-    bar = 2 * np.log(inputs.sizes.sum() + 1)
     floor = (_ROUNDING * np.abs(rewards).max()) ** 2 + 1e-300
+    spread[spread <= floor * sizes] = 0
+    action = inputs.codes[inputs.action, example]
+    overall = spread.sum() / max(1, (sizes - 1).sum())
+    own = (np.bincount(action, spread) + overall) / (np.bincount(action, sizes - 1) + 1)
+    trust = np.clip((own.max() + 1e-300) / (own + 1e-300), 1, _MOST_TRUST)[action]
+    rows, sizes, spread = sizes, sizes * trust, spread * trust
+    cells = _Cells(inputs.rows(example), rows, sizes, means, spread)
+    bar = 2 * np.log(inputs.sizes.sum() + 1)
 
-    terms: list[Conditions] = [frozenset()]
-    tried = set(terms)
-    amounts, errors, _ = _regress(cells, terms, floor)
+    fit, tried = _fit(cells, [frozenset()], bar, floor), set[Conditions]()
     for _ in range(_MOST_ROUNDS):
         deadline.check()
-        if (sizes * errors**2).sum() <= floor * sizes.sum() or len(terms) >= most:
+        terms = fit.terms.conditions
+        if (sizes * fit.errors**2).sum() <= floor * sizes.sum() or len(terms) >= most:
             break
-        ranked = sorted(_candidates(cells, terms, errors, bar).items(), key=lambda item: -item[1])
-        new = [each for each, _ in ranked if each not in tried][
-            : min(most - len(terms), 32 + 2 * len(terms))
-        ]
-        if not new:
-            break
+        scores = _candidates(cells, terms, fit.errors, bar)
+        new = sorted((each for each in scores if each not in tried), key=lambda each: -scores[each])
+        new = new[: min(most - len(terms), 32 + 2 * len(terms))]
         tried.update(new)
-        terms = _independent(cells, sorted(terms + new, key=len))
-        amounts, errors, strengths = _regress(cells, terms, floor)
+        before, fit = fit, _fit(cells, sorted(terms + new, key=len), bar, floor) if new else fit
+        noise = spread.sum() / rows.sum()
+        if (sizes * (before.errors**2 - fit.errors**2)).sum() <= noise:
+            break
+    return _with_corrections(cells, fit, most) if spread.any() else fit.terms
+
+
+class _Fit(NamedTuple):
+    terms: Terms
+    errors: Floats
+    """Of each cell's mean."""
+
+
+def _fit(cells: _Cells, terms: list[Conditions], bar: float, floor: float) -> _Fit:
+    """Least squares, without the terms whose squared z-score is below the bar."""
+    design = np.array([holds(cells.inputs, each) for each in terms], float)
+    gram, totals = (design * cells.counts) @ design.T, design @ (cells.counts * cells.means)
+    kept, rows = _independent(gram.copy()), design @ cells.rows
+    while True:
+        inverse, amounts = linalg.inv(gram[np.ix_(kept, kept)]), np.zeros(len(terms))
+        amounts[kept] = inverse @ totals[kept]
+        errors = cells.means - amounts @ design
+        squares = cells.spread + cells.counts * errors**2
+        # Rewards may be far less noisy under a term than elsewhere.
+        local = (design @ squares + amounts**2)[kept] / rows[kept]
+        noise = np.minimum(local, squares.sum() / cells.rows.sum()) + floor
+        strengths = (amounts[kept] ** 2 / (noise * np.diag(inverse)))[1:]
+        if not (weak := np.count_nonzero(strengths < bar)):
+            return _Fit(Terms([terms[each] for each in kept], amounts[kept]), errors)
         # Near copies weaken each other, so the weak go a few at a time.
-        while (weak := np.flatnonzero(strengths[1:] < bar) + 1).size:
-            weak = weak[np.argsort(strengths[weak], kind="stable")]
-            gone = weak[: max(np.count_nonzero(strengths[weak] < 0.1), len(weak) // 4, 1)]
-            terms = [each for index, each in enumerate(terms) if index not in gone]
-            amounts, errors, strengths = _regress(cells, terms, floor)
-    return Terms(terms, amounts)
+        gone = max(np.count_nonzero(strengths < 0.1), weak // 4, 1)
+        kept = np.delete(kept, 1 + np.argsort(strengths, kind="stable")[:gone])
 
 
-def _design(cells: _Cells, terms: list[Conditions]) -> tuple[Floats, Floats]:
-    design = np.array([cells.holds(each) for each in terms], float)
-    return design, (design * cells.counts) @ design.T
+def _with_corrections(cells: _Cells, fit: _Fit, most: int) -> Terms:
+    """Noisy rewards may not add up. Each combination of what the terms ask about then gets a term
+    of its own, shrunk by how far such combinations are seen to differ."""
+    conditions, amounts = fit.terms
+    asked = sorted({cells.inputs.action, *(part[0] for each in conditions for part in each)})
+    group, example = group_rows(cells.inputs.codes[asked], len(cells.rows))
+    rows = np.bincount(group, cells.rows)
+    errors = np.bincount(group, cells.rows * fit.errors) / rows
+    squares = (
+        cells.spread * cells.rows / cells.counts + cells.rows * (fit.errors - errors[group]) ** 2
+    )
+    squares, action = np.bincount(group, squares), cells.inputs.codes[cells.inputs.action, example]
+    usual = (np.bincount(action, squares) / np.maximum(np.bincount(action, rows - 1), 1))[action]
+    variance = (squares + usual) / rows**2
+    is_noisy = usual > 0
+    excess = (errors**2 - variance)[is_noisy]
+    weights = (
+        1 / (variance[is_noisy] + np.median(variance[is_noisy]) + 1e-300)
+        if is_noisy.any()
+        else excess
+    )
+    if len(conditions) + len(rows) > most or (weights * excess).sum() <= 2 * len(excess) ** 0.5:
+        return fit.terms
+    scatter = np.average(excess, weights=weights)
+    own = [
+        frozenset((each, code, code) for each, code in zip(asked, codes, strict=True))
+        for codes in cells.inputs.codes[asked][:, example].T.tolist()
+    ]
+    return Terms(conditions + own, np.append(amounts, errors * scatter / (scatter + variance)))
 
 
-def _independent(cells: _Cells, terms: list[Conditions]) -> list[Conditions]:
-    """Leave out each term that those before it can express."""
-    gram, kept = _design(cells, terms)[1], []
-    for index, term in enumerate(terms):
+def _independent(gram: Floats) -> Ints:
+    """The terms that those before them cannot express."""
+    kept = []
+    for index in range(len(gram)):
         if gram[index, index] > 1e-4:
-            kept.append(term)
+            kept.append(index)
             rest = gram[index, index:] / np.sqrt(gram[index, index])
             gram[index:, index:] -= np.outer(rest, rest)
-    return kept
-
-
-def _regress(cells: _Cells, terms: list[Conditions], floor: float) -> tuple[Floats, Floats, Floats]:
-    """The amounts, each cell's error, and each amount's squared z-score."""
-    design, gram = _design(cells, terms)
-    inverse = linalg.inv(gram)
-    amounts = inverse @ (design @ (cells.counts * cells.means))
-    errors = cells.means - amounts @ design
-    squares = cells.spread + cells.counts * errors**2
-    # Rewards may be far less noisy under a term than elsewhere.
-    local = (design @ squares + amounts**2) / np.diag(gram)
-    noise = np.minimum(local, squares.sum() / cells.counts.sum()) + floor
-    return amounts, errors, amounts**2 / (noise * np.diag(inverse))
+    return np.array(kept)
 
 
 def _candidates(
@@ -112,13 +157,13 @@ def _candidates(
     """Extensions under which the errors have a mean other than zero, with its squared z-score."""
     inputs, found = cells.inputs, dict[Conditions, float]()
     squares = cells.spread + cells.counts * errors**2
-    moments = np.array([cells.counts, cells.counts * errors, squares])
-    pooled = squares.sum() / cells.counts.sum()
+    moments = np.array([cells.counts, cells.counts * errors, squares * cells.counts / cells.rows])
+    pooled = squares.sum() / cells.rows.sum()
     questions, answers = _questions(inputs)
     actions = int(inputs.sizes[inputs.action])
     parents = {*terms, *(each - {part} for each in terms for part in each)}
     masks = {
-        each: cells.holds(each)
+        each: holds(inputs, each)
         for each in sorted(parents, key=lambda each: (len(each), sorted(each)))
     }
     misfit = {each: (moments[1] * errors)[mask].mean() for each, mask in masks.items()}

@@ -21,7 +21,7 @@ from spmn_planning.recurrent.memory import Register
 from spmn_planning.recurrent.model import RecurrentNetwork, Visits
 from spmn_planning.recurrent.template import Block, Frame, Template
 
-_SETTINGS = ("unseen_share", "horizon", "discount", "budget", "problem")
+_SETTINGS = ("is_covered", "most_states", "horizon", "discount", "budget", "problem")
 
 
 def load(path: PathLike) -> Any:

@@ -16,6 +16,8 @@ from spmn_planning.data.table import group_rows
 
 _PATIENCE = 3
 """How many splits in a row may fail to pay, since an effect can hide behind another."""
+_FAVOUR = 1.5
+"""The action and the target's present value are likelier causes than other inputs, in nats."""
 _CHANCE_GAIN = 3.0
 """Below this gain, the action or the target's present value is asked about instead."""
 _MOST_CELLS = 1 << 25
@@ -33,7 +35,7 @@ class Inputs(NamedTuple):
     has_thresholds: Bools
     action: int
 
-    def rows(self, chosen: Ints | Bools) -> "Inputs":
+    def rows(self, chosen: Ints | Bools | slice) -> "Inputs":
         return self._replace(codes=self.codes[:, chosen])
 
 
@@ -59,6 +61,14 @@ class Tree(NamedTuple):
     @property
     def is_certain(self) -> bool:
         return bool((np.count_nonzero(self.counts[self.variable == NONE], axis=1) <= 1).all())
+
+    def leaves_of(self, codes: Ints) -> Ints:
+        node = np.zeros(codes.shape[1], np.int64)
+        while len(rows := np.flatnonzero(self.variable[node] != NONE)):
+            at = node[rows]
+            code = codes[self.variable[at], rows]
+            node[rows] = self.yes[at] + ((code < self.low[at]) | (code > self.high[at]))
+        return node
 
 
 def grow_tree(
@@ -170,7 +180,9 @@ def _grow(
             kind, weight = np.uint64(local[classes[row]]), weights[row]
             for variable in range(len(sizes)):
                 table[np.uint64(first[variable] + rows[row, variable]), kind] += weight
-        variable, low, high, gain = _best_question(table, whole[:kinds], first, has_thresholds)
+        variable, low, high, gain = _best_question(
+            table, whole[:kinds], first, has_thresholds, hints
+        )
         failures = 0 if gain > cost + 1 else idle[node] + 1
         if variable == NONE or failures > _PATIENCE:
             continue
@@ -194,12 +206,13 @@ def _grow(
 
 @kernel
 def _best_question(
-    table: Floats, whole: Floats, first: Ints, has_thresholds: Bools
+    table: Floats, whole: Floats, first: Ints, has_thresholds: Bools, hints: Ints
 ) -> tuple[int, int, int, float]:
     chosen, low, high, best = NONE, 0, 0, -np.inf
     below, rows = np.empty(len(whole)), whole.sum()
     for variable in range(len(has_thresholds)):
         size, so_far = first[variable + 1] - first[variable], 0.0
+        favour = _FAVOUR * (variable == hints[0] or variable == hints[1])
         for kind in range(len(whole)):
             below[kind] = 0
         for value in range(size if size > 2 else size - 1):
@@ -208,11 +221,11 @@ def _best_question(
                 below[kind] += own[kind]
                 total += own[kind]
             so_far += total
-            fit = _fit(own, whole) if 0 < total < rows else -np.inf
+            fit = _fit(own, whole) + favour if 0 < total < rows else -np.inf
             if fit > best:
                 chosen, low, high, best = variable, value, value, fit
             is_new_threshold = has_thresholds[variable] and 0 < total < so_far < rows
-            fit = _fit(below, whole) if is_new_threshold else -np.inf
+            fit = _fit(below, whole) + favour if is_new_threshold else -np.inf
             if fit > best:
                 chosen, low, high, best = variable, 0, value, fit
     return chosen, low, high, best - _fit(whole, whole)
