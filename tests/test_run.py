@@ -132,3 +132,24 @@ def test_data_sets(tmp_path, spmn):
     assert sp.load(out / "models" / "echo" / "best.spmn").is_valid()
     assert (out / "report.html").read_text("utf-8").count("<img") == 4
     assert len(load_config("figure3").datasets) == 6
+
+
+def test_recurrent_profiles_and_curves(tmp_path, spmn):
+    settings = 'problems = ["navigation"]\nepisodes = 1000\n[learning]\nmethod = "recurrent"\n'
+    settings += "[evaluation]\nbatches = 2\nruns = 100\n"
+    (config := tmp_path / "one.toml").write_text(settings)
+    found = spmn("run", config, "--engine", "local", "--out", tmp_path / "one", "--json")
+    profile = found["problems"]["navigation"]
+    assert profile["iterations"][profile["best"]]["exact"] == pytest.approx(profile["optimal"])
+    config.write_text(
+        settings + '[curves]\nepisodes = [5, 2000]\nseeds = 2\nbaselines = ["random", "tabular"]'
+    )
+    found = spmn("run", config, "--engine", "local", "--out", tmp_path / "two", "--json")
+    scores = {
+        (each["method"], each["episodes"]): each["score"]
+        for each in found["curves"]["navigation"]["points"]
+    }
+    assert [scores["random", 0], scores["recurrent", 2000]] == pytest.approx([0, 1])
+    assert scores["tabular", 5] < 0.9 < scores["tabular", 2000]
+    assert (tmp_path / "two" / "report.html").read_text("utf-8").count("<img") == 2
+    assert len(load_config("ippc").problems) == 6

@@ -17,7 +17,7 @@ from spmn_planning.recurrent.template import Template
 _MOST_PAIRS = 800
 _LOOKAHEAD = 24
 """With more steps than this to go, the choices are those for this many."""
-_ROUNDS, _RIDGE, _EXPLORATION = 2, 3.0, 0.1
+_ROUNDS, _RIDGE, _EXPLORATION = 3, 3.0, 0.05
 _STATES_AT_ONCE = 2048
 _VALUED_STEPS = 20_000
 
@@ -54,13 +54,17 @@ class ApproximatePlan:
         self._first = template.schema.first_slot[: len(template.frame.state) + 1]
         self._leaf_features = self._features_of_leaves()
         self._pairs = self._interacting_features()
-        states = seen[:budget]
-        for round_ in range(_ROUNDS + 1):
-            self._weights = self._fit(states)
-            if round_ < _ROUNDS:
-                length = min(horizon, 2 * _LOOKAHEAD)
-                chosen = starts[self._rng.integers(len(starts), size=budget // length + 1)]
-                states = np.vstack([states, self._simulate(chosen, length, _EXPLORATION)[0]])
+        states, length = seen[:budget], min(horizon, 2 * _LOOKAHEAD)
+        trials = starts[self._rng.integers(len(starts), size=budget // length + 1)]
+        rounds = []
+        # The first round only improves on acting at random, which is modest but seldom goes wrong.
+        for round_ in range(_ROUNDS):
+            self._weights = self._fit(states, is_greedy=round_ > 0)
+            self._rng = np.random.default_rng(0)
+            visited, worth = self._simulate(trials, length, _EXPLORATION)
+            states = np.vstack([states, visited])
+            rounds.append((worth, self._weights))
+        self._weights = max(reversed(rounds), key=lambda each: each[0])[1]
 
     def value(self, states: Ints, shares: Floats) -> float:
         """The mean return of episodes that the template simulates."""
@@ -79,7 +83,7 @@ class ApproximatePlan:
         scores, values = map(np.concatenate, zip(*parts, strict=True))
         return scores - scores.max(axis=1, keepdims=True), values, np.zeros(len(states), bool)
 
-    def _fit(self, states: Ints) -> list[Floats]:
+    def _fit(self, states: Ints, is_greedy: bool) -> list[Floats]:
         """The weights of the value after a decision, for 1, 2, ... steps to go."""
         flags = np.zeros((len(states), self._first[-1]), np.float32)
         np.put_along_axis(flags, states + self._first[:-1], 1, axis=1)
@@ -89,8 +93,11 @@ class ApproximatePlan:
         factor = linalg.cho_factor((design.T @ design).astype(float) + _RIDGE * np.eye(len(centre)))
         outlook, found = self._outlook(states), [np.zeros(len(centre) + 1)]
         while len(found) < min(self._horizon, _LOOKAHEAD):
-            best = self._back_up(outlook, found[-1]).max(
-                axis=1, where=outlook.is_logged, initial=-np.inf
+            values, is_logged = self._back_up(outlook, found[-1]), outlook.is_logged
+            best = (
+                values.max(axis=1, where=is_logged, initial=-np.inf)
+                if is_greedy
+                else values.mean(axis=1, where=is_logged)
             )
             weights = linalg.cho_solve(factor, (best - best.mean()).astype(np.float32) @ design)
             found.append(np.append(weights, best.mean() - weights @ centre))

@@ -31,8 +31,10 @@ def changing_together(template: Template, steps: Steps) -> list[tuple[int, ...]]
     for index in range(len(template.frame.observations)):
         for value in _commonest(following[index], counts):
             chances = template.chances[:, [value]].toarray()[ends[:, index], 0]
-            owners.append(index)
-            errors.append((following[index] == value) - chances)
+            # Changes to and from a value may go with another's in opposite ways.
+            was_it = steps.inputs[index, rows] == value
+            owners += [index, index]
+            errors += [((following[index] == value) - chances) * each for each in (was_it, ~was_it)]
     if len(set(owners)) < 2:
         return []
     table = np.array(errors)

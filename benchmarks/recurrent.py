@@ -1,0 +1,185 @@
+"""Recurrent SPMNs beside their baselines, on one core. Arguments name the sections to run."""
+
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+
+import spmn_planning as sp
+from common import FIVE, geometric_mean, row, table, use_one_core
+from spmn_planning.planning.baselines import FittedQPolicy, TabularPolicy
+
+SEEDS = range(5)
+OTHER_INSTANCES = {
+    "Navigation": range(2, 11),
+    "CrossingTraffic": (2, 3, 4),
+    "SkillTeaching": (2, 3, 4),
+    "Elevators": (4, 7),
+    "GameOfLife": (2, 3),
+    "SysAdmin": (2,),
+}
+
+
+def competition(name, instance=1):
+    return sp.problem(f"{name}_MDP_ippc2011", instance)
+
+
+def learn(data, seed=0):
+    return sp.RecurrentSPMN(random_state=seed).fit(data).model_
+
+
+def trials(problem, episodes, method=learn, seeds=SEEDS):
+    """The mean score, the worst MEU error on the same scale, and the median seconds."""
+    solution, found = sp.solve(problem), []
+    span = solution.value - solution.random
+    for seed in seeds:
+        data, started = sp.collect(problem, episodes, seed), time.perf_counter()
+        policy = method(data, seed) if method is learn else method(data)
+        spent = time.perf_counter() - started
+        acting = sp.RecurrentPolicy(policy, problem) if method is learn else policy
+        value = sp.exact_value(acting, problem)
+        error = abs(policy.meu() - value) / span if method is learn else 0
+        found.append(((value - solution.random) / span, error, spent))
+    scores, errors, times = np.transpose(found)
+    return scores.mean(), errors.max(), np.median(times)
+
+
+def originals():
+    table(
+        "problem",
+        "score",
+        "from 100 episodes",
+        "worst MEU error",
+        "seconds",
+        "tabular",
+        "fitted Q",
+        "its seconds",
+    )
+    ratios = []
+    for name in OTHER_INSTANCES:
+        problem = competition(name)
+        (score, error, spent), few = trials(problem, 1000), trials(problem, 100)[0]
+        tabular, (fitted, _, theirs) = (
+            trials(problem, 1000, TabularPolicy)[0],
+            trials(problem, 1000, FittedQPolicy),
+        )
+        ratios.append(theirs / spent)
+        row(
+            name,
+            f"{score:.4f}",
+            f"{few:.3f}",
+            f"{error:.1%}",
+            f"{spent:.2f}",
+            f"{tabular:.3f}",
+            f"{fitted:.3f}",
+            f"{theirs:.1f}",
+        )
+    print(f"\nAgainst fitted Q: {geometric_mean(ratios):.1f}x in geometric mean.")
+
+
+def instances():
+    table("problem", "instance", "states", "score", "tabular")
+    for name, numbers in OTHER_INSTANCES.items():
+        for number in numbers:
+            problem = competition(name, number)
+            scores = (trials(problem, 1000, each)[0] for each in (learn, TabularPolicy))
+            row(name, number, f"{sp.solve(problem).states:,}", *(f"{each:.3f}" for each in scores))
+
+
+def short():
+    table("problem", "regret from 5,000 episodes", "worst MEU error")
+    for name in FIVE:
+        score, error, _ = trials(sp.problem(name), 5000)
+        row(name, f"{max(0, 1 - score):.2%}", f"{error:.1%}")
+
+
+def memory():
+    table("problem", "episodes", "mean return", "lowest")
+    for name, episodes in (("corridor", 1000), ("tiger", 50_000)):
+        problem = sp.problem(name)
+        models = [learn(sp.collect(problem, episodes, seed), seed) for seed in SEEDS]
+        values = [sp.exact_value(sp.RecurrentPolicy(model, problem), problem) for model in models]
+        row(name, f"{episodes:,}", f"{np.mean(values):.3f}", f"{min(values):.3f}")
+
+
+def environments():
+    """Exact returns, from each environment's own table of transitions."""
+    table("environment", "optimal return", "mean share of it", "lowest", "seconds")
+    for name in ("FrozenLake-v1", "Taxi-v4"):
+        env, shares = gym.make(name), []
+        states, actions = env.observation_space.n, env.action_space.n
+        moves, rewards = np.zeros((states, actions, states)), np.zeros((states, actions))
+        for state, action in np.ndindex(states, actions):
+            for chance, following, reward, ends in env.unwrapped.P[state][action]:
+                moves[state, action, following] += chance * (not ends)
+                rewards[state, action] += chance * reward
+        start, cells = env.unwrapped.initial_state_distrib, np.arange(states)
+        for seed in SEEDS:
+            data, started = sp.collect(name, 10_000, seed), time.perf_counter()
+            policy, spent = sp.RecurrentPolicy(learn(data, seed)), time.perf_counter() - started
+            own = best = np.zeros(states)
+            for step in reversed(range(env.spec.max_episode_steps)):
+                chosen = policy.choose(step, 0 * cells, cells[:, None], None, cells)[0]
+                own, best = (rewards + moves @ own)[cells, chosen], (rewards + moves @ best).max(1)
+            shares.append(start @ own / (start @ best))
+        row(
+            name,
+            f"{start @ best:.3f}",
+            f"{np.mean(shares):.4f}",
+            f"{min(shares):.4f}",
+            f"{spent:.1f}",
+        )
+
+
+def large():
+    """One seed, and 500 rollouts. Fitted Q gets five fits, which already take minutes."""
+    table(
+        "problem",
+        "fluents",
+        "recurrent",
+        "its MEU",
+        "seconds",
+        "random",
+        "no-op",
+        "fitted Q",
+        "its seconds",
+    )
+    for name in ("GameOfLife", "SysAdmin"):
+        problem = competition(name, 10)
+        data, started = sp.collect(problem, 1000), time.perf_counter()
+        model, middle = learn(data), time.perf_counter()
+        fitted, ended = FittedQPolicy(data, fits=5), time.perf_counter()
+        found = [
+            sp.evaluate(each, problem, batches=1, runs=500, exact=False)
+            for each in (model, "random", "noop", fitted)
+        ]
+        own, *others = (f"{each.mean:.0f} ± {each.stderr:.0f}" for each in found)
+        row(
+            name,
+            len(problem.fluents),
+            own,
+            f"{model.meu():.0f}",
+            f"{middle - started:.0f}",
+            *others,
+            f"{ended - middle:.0f}",
+        )
+
+
+def neural():
+    """One seed. d3rlpy runs for 8,000 updates, and is not tuned."""
+    from d3rlpy_peer import ALGORITHMS, trained
+
+    table("problem", *(heading for name in ALGORITHMS for heading in (name, "seconds")))
+    for name in OTHER_INSTANCES:
+        found = [trials(competition(name), 1000, trained(each), [0]) for each in ALGORITHMS]
+        row(name, *(cell for score, _, spent in found for cell in (f"{score:.3f}", f"{spent:.0f}")))
+
+
+if __name__ == "__main__":
+    use_one_core()
+    learn(sp.collect("tiger", 2000))
+    sections = (originals, instances, short, memory, environments, large, neural)
+    for section in sections:
+        if section.__name__ in sys.argv[1:] or not (sys.argv[1:] or section is neural):
+            section()
