@@ -17,15 +17,20 @@ if TYPE_CHECKING:
     from spmn_planning.data.encoding import wide_frame as wide_frame
     from spmn_planning.data.long_tables import from_table as from_table
     from spmn_planning.data.readers import read_data as read_data
+    from spmn_planning.data.readers import read_text as read_text
     from spmn_planning.experiment.running import run as run
     from spmn_planning.explaining.drawing import draw as draw
     from spmn_planning.explaining.rules import Rule as Rule
     from spmn_planning.explaining.rules import rules as rules
+    from spmn_planning.language.learner import SPNLanguageModel as SPNLanguageModel
+    from spmn_planning.language.model import LanguageModel as LanguageModel
+    from spmn_planning.language.storage import load_language_model as load_language_model
     from spmn_planning.learning.anytime import Iteration as Iteration
     from spmn_planning.learning.learners import AnytimeSPMN as AnytimeSPMN
     from spmn_planning.learning.learners import AnytimeSPN as AnytimeSPN
     from spmn_planning.learning.learners import LearnSPMN as LearnSPMN
     from spmn_planning.learning.learners import LearnSPN as LearnSPN
+    from spmn_planning.learning.online.updating import with_random_weights as with_random_weights
     from spmn_planning.learning.predictors import SPNClassifier as SPNClassifier
     from spmn_planning.learning.predictors import SPNImputer as SPNImputer
     from spmn_planning.planning.agent import Agent as Agent
@@ -38,6 +43,7 @@ if TYPE_CHECKING:
     from spmn_planning.recurrent.learner import RecurrentSPMN as RecurrentSPMN
     from spmn_planning.recurrent.model import RecurrentNetwork as RecurrentNetwork
     from spmn_planning.recurrent.storage import load as load
+    from spmn_planning.recurrent.updating import update as update
     from spmn_rollouts.collection import collect as collect
     from spmn_rollouts.engines import open_engine as open_engine
     from spmn_rollouts.evaluation import Comparison as Comparison
@@ -58,7 +64,7 @@ _EXPORTS = {
     # Data
     "spmn_rollouts.collection": ("collect",),
     "spmn_rollouts.trajectories": ("Trajectories",),
-    ".data.readers": ("read_data",),
+    ".data.readers": ("read_data", "read_text"),
     ".data.long_tables": ("from_table",),
     "spmn_rollouts.minari_sets": ("from_minari", "to_minari"),
     ".data.encoding": ("wide_frame",),
@@ -70,6 +76,12 @@ _EXPORTS = {
     ".learning.anytime": ("Iteration",),
     ".circuit.network": ("Completion", "Network"),
     ".recurrent.storage": ("load",),
+    ".recurrent.updating": ("update",),
+    ".learning.online.updating": ("with_random_weights",),
+    # Language
+    ".language.learner": ("SPNLanguageModel",),
+    ".language.model": ("LanguageModel",),
+    ".language.storage": ("load_language_model",),
     # Explaining
     ".circuit.deciding": ("Decision",),
     ".circuit.assessment": ("Assessment",),

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import spmn_planning as sp
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -22,3 +24,11 @@ def test_density_model():
     assert model.probability({"car": True}, {"home": "country"}) == pytest.approx(0.9, abs=0.03)
     assert model.expectation("minutes", {"home": "country"}) == pytest.approx(40, abs=1.5)
     assert names["filled"].notna().all().all()
+
+
+def test_drifting_world(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = runpy.run_path(EXAMPLES / "drifting_world.py")
+    optimal = sp.solve(names["after"]).value
+    assert names["values"][0.02] == pytest.approx(optimal)
+    assert names["values"][0.0] < optimal - 1

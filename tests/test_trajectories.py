@@ -87,7 +87,7 @@ def test_a_spoilt_file_is_refused(navigation, tmp_path, spoil, message):
     sp.collect(navigation, 10).save(path)
     pq.write_table(spoil(pq.read_table(path)), path)
     with pytest.raises(sp.InputError, match=message):
-        load_trajectories(path)
+        next(load_trajectories(path))
 
 
 def test_too_many_episodes_are_refused_at_once(navigation):

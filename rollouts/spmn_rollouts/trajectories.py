@@ -1,6 +1,7 @@
 """Recorded episodes, and their Parquet format."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -188,16 +189,23 @@ def holds_trajectories(path: PathLike) -> bool:
     return _METADATA_KEY in (pq.read_schema(path).metadata or {})
 
 
-def load_trajectories(path: PathLike) -> Trajectories:
-    """Read a file that `spmn collect` or `Trajectories.save` wrote."""
+def load_trajectories(path: PathLike, rows: int | None = None) -> Iterator[Trajectories]:
+    """Read a file that `Trajectories.save` wrote: whole, or in parts of about this many rows."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        table = pq.ParquetFile(path, page_checksum_verification=True).read()
-        header = json.loads((table.schema.metadata or {}).get(_METADATA_KEY, "null"))
+        file = pq.ParquetFile(path, page_checksum_verification=True)
+        header = json.loads((file.schema_arrow.metadata or {}).get(_METADATA_KEY, "null"))
         check_format(path, header, FORMAT, VERSION)
-        return _from_arrow(table, header)
+        table = file.schema_arrow.empty_table() if rows else file.read()
+        for batch in file.iter_batches(rows) if rows else ():
+            starts = np.flatnonzero(table["step"].to_numpy() == 0)
+            if len(starts) > 1:
+                yield _from_arrow(table[: starts[-1]], header)
+                table = table[starts[-1] :]
+            table = pa.concat_tables([table, pa.table(batch)])
+        yield _from_arrow(table, header)
     except InputError:
         raise
     except FileNotFoundError:
@@ -241,7 +249,9 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
     if "action_mask" in table.column_names:
         column = table["action_mask"].drop_null().combine_chunks()
         width = column.type.byte_width
-        packed = np.frombuffer(column.buffers()[1], np.uint8, len(column) * width)
+        packed = np.frombuffer(
+            column.buffers()[1], np.uint8, len(column) * width, column.offset * width
+        )
         masks = np.zeros((horizon, width, len(lengths)), np.uint8)
         masks[step[~final], :, episode[~final]] = packed.reshape(-1, width)
     return Trajectories(

@@ -76,5 +76,19 @@ def flatten(bundles: Sequence[Bundle]) -> Circuit:
     return whole._replace(first=offsets(whole.first))
 
 
+def with_weights(bundles: Sequence[Bundle], flat: Circuit) -> tuple[Bundle, ...]:
+    """The inverse of `flatten`, for a circuit whose weights have since changed."""
+    if lane_count(bundles) == 1:
+        return (Bundle.of(flat),)
+    weights = np.split(flat.weight, np.cumsum([each.weights.size for each in bundles]))
+    shares = np.split(
+        weights.pop(), np.cumsum([len(each.shares) for each in bundles[:-1]], dtype=int)
+    )
+    return tuple(
+        Bundle.in_shape_of(bundle.circuit, own.reshape(len(share), -1).T.copy(), share)
+        for bundle, own, share in zip(bundles, weights, shares, strict=True)
+    )
+
+
 def _by_degree(circuit: Circuit) -> Circuit:
     return circuit._replace(first=np.diff(circuit.first))

@@ -45,6 +45,10 @@ class Network:
     bundles: tuple[Bundle, ...]
     schema: Schema
     assessment: Assessment | None = None
+    rows: int = 0
+    """How many it has learned from, or 0 if that is not known."""
+    strengths: Floats | None = None
+    """After an update: for each node of `circuit`, the rows' worth of belief behind its weights."""
 
     @classmethod
     def of(cls, circuit: Circuit, schema: Schema) -> "Network":
@@ -55,7 +59,7 @@ class Network:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave out what is only cached."""
-        return Network, (self.bundles, self.schema, self.assessment)
+        return Network, (self.bundles, self.schema, self.assessment, self.rows, self.strengths)
 
     @property
     def nodes(self) -> int:
@@ -170,7 +174,7 @@ class Network:
 
     def save(self, path: PathLike) -> None:
         """Write a model file, atomically."""
-        storage.write_network(path, self.bundles, self.schema, self.assessment)
+        storage.write_network(path, self)
 
     def _situation(self, given: Evidence | None) -> deciding.Situation:
         codes = self.schema.encode_evidence(given or {})

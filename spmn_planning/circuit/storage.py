@@ -4,10 +4,10 @@ import itertools
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from spmn_common.errors import InputError, TooLargeError
 from spmn_common.files import PathLike, atomic_write, check_format
 from spmn_planning.circuit.arrays import Circuit
 from spmn_planning.circuit.assessment import Assessment
-from spmn_planning.circuit.bundles import Bundle
+from spmn_planning.circuit.bundles import Bundle, node_count
 from spmn_planning.data.schema import Schema
+
+if TYPE_CHECKING:
+    from spmn_planning.circuit.network import Network
 
 FORMAT, VERSION = "spmn-model", 2
 MAX_BYTES = 4 << 30
@@ -35,26 +38,29 @@ _DAMAGE = (
 Arrays = dict[str, np.ndarray]
 
 
-def write_network(
-    path: PathLike, bundles: Sequence[Bundle], schema: Schema, assessment: Assessment | None
-) -> None:
+def write_network(path: PathLike, network: "Network") -> None:
     header = {
-        "schema": schema.to_json(),
-        "bundles": len(bundles),
-        "assessment": assessment and asdict(assessment),
+        "schema": network.schema.to_json(),
+        "bundles": len(network.bundles),
+        "assessment": network.assessment and asdict(network.assessment),
+        "rows": network.rows,
     }
     arrays = {
         f"{index}/{name}": array
-        for index, (circuit, weights, shares) in enumerate(bundles)
+        for index, (circuit, weights, shares) in enumerate(network.bundles)
         for name, array in (circuit._asdict() | {"weight": weights, "share": shares}).items()
     }
-    write_archive(path, header, arrays)
+    posterior = {} if network.strengths is None else {"strengths": network.strengths}
+    write_archive(path, header, arrays | posterior)
 
 
-def write_archive(path: PathLike, header: dict[str, Any], arrays: Arrays) -> None:
+def write_archive(
+    path: PathLike, header: dict[str, Any], arrays: Arrays, compressed: bool = True
+) -> None:
+    method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
     with (
         atomic_write(path) as stream,
-        zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        zipfile.ZipFile(stream, "w", method, compresslevel=1) as archive,
     ):
         with archive.open(_HEADER, "w") as member:
             member.write(json.dumps({"format": FORMAT, "version": VERSION} | header).encode())
@@ -86,12 +92,19 @@ def opened(path: PathLike) -> Iterator[tuple[Any, Arrays]]:
         raise InputError(f"{path} is damaged, or is not a model file: {error}") from None
 
 
-def network_parts(
-    header: Any, arrays: Arrays
-) -> tuple[tuple[Bundle, ...], Schema, Assessment | None]:
+def network_parts(header: Any, arrays: Arrays) -> tuple[Any, ...]:
+    """The fields of `Network`."""
     bundles = tuple(_bundle(arrays, index) for index in range(header["bundles"]))
     assessment = header["assessment"] and Assessment(**header["assessment"])
-    return bundles, Schema.from_json(header["schema"]), assessment
+    if (strengths := arrays.get("strengths")) is not None:
+        check_strengths(strengths, node_count(bundles))
+    return bundles, Schema.from_json(header["schema"]), assessment, int(header["rows"]), strengths
+
+
+def check_strengths(strengths: np.ndarray, nodes: int) -> None:
+    is_sound = strengths.dtype == float and strengths.shape == (nodes,)
+    if not (is_sound and np.isfinite(strengths).all() and strengths.min() > 0):
+        raise ValueError("its posterior does not fit its nodes")
 
 
 def require_valid(path: PathLike, violations: list[str]) -> None:
@@ -117,4 +130,4 @@ def _from_version_1(header: Any, arrays: Arrays) -> tuple[Any, Arrays]:
         "share": np.ones(1),
     }
     numbered = {f"0/{name}": array for name, array in arrays.items()}
-    return header | {"bundles": 1, "assessment": None}, numbered
+    return header | {"bundles": 1, "assessment": None, "rows": 0}, numbered

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from spmn_common.errors import InputError
-from spmn_planning.cli import experiments, explanations, models, problems, queries
+from spmn_planning.cli import experiments, explanations, language, models, problems, queries
 
 BAD_INPUT = 2
 
@@ -23,6 +23,7 @@ for _command in (
     problems.solve,
     problems.collect,
     models.learn,
+    models.update,
     experiments.evaluate,
     explanations.decide,
     explanations.show,
@@ -34,6 +35,7 @@ for _command in (
     problems.check,
 ):
     app.command()(_command)
+app.add_typer(language.app, name="lm")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -34,7 +34,8 @@ def learn(
         str,
         Option(
             help="anytime; paper, for AnytimeSPN as published; batch, for LearnSPN and LearnSPMN; "
-            "unbounded, for the paper's Upper Limit; or recurrent, for episodes of any length."
+            "unbounded, for the paper's Upper Limit; svd, for SPN-SVD; "
+            "or recurrent, for episodes of any length."
         ),
     ] = "anytime",
     episode: Annotated[str | None, Option(help="For recurrent: a table's episode column.")] = None,
@@ -93,6 +94,27 @@ def learn(
     print_figures(figures | ({"assessment": assessment} if as_json else {}), as_json)
     if assessment and not as_json and not best.model.schema.problem:
         print("", *assessment_lines(assessment), sep="\n")
+
+
+def update(
+    model: o.ModelFile,
+    data: o.DataFile,
+    out: Annotated[Path | None, Option(help="The model file to write.  [default: MODEL]")] = None,
+    forgetting: Annotated[
+        float, Option(help="The share of its confidence that the model loses with each row.")
+    ] = 0.0,
+    header: o.Header = None,
+    sheet: o.Sheet = None,
+    as_json: o.Json = False,
+) -> None:
+    """Learn from further rows or episodes, in one pass over a file of any size."""
+    check_destination(out := out or model)
+    o.keep_apart(out, data)
+    updated = sp.update(sp.load(model), data, forgetting, header=header, sheet=sheet)
+    decides = not isinstance(updated, sp.Network) or updated.schema.decisions
+    figures = {"meu": updated.meu() if decides else None, "nodes": updated.nodes}
+    updated.save(out)
+    print_figures(figures, as_json)
 
 
 def score(

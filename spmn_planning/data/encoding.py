@@ -98,7 +98,7 @@ def distinct_rows(data: Data, schema: Schema) -> tuple[Ints, Ints | slice]:
     return np.array(columns, np.int16).T, group
 
 
-def encode_table(data: Data, schema: Schema) -> Table:
+def encode_table(data: Data, schema: Schema, in_order: bool = False) -> Table:
     """Further rows for a table of this schema."""
     if isinstance(data, Table):
         return data
@@ -107,14 +107,14 @@ def encode_table(data: Data, schema: Schema) -> Table:
     for each in schema.utilities:
         column = Column.of(each.name, frame.iloc[:, match_name("column", each.name, names)])
         utilities.append(column.as_numbers() * (-1 if each.is_cost else 1))
-    table = Table.from_columns(schema, encode_rows(frame, schema), utilities)
+    table = Table.from_columns(schema, encode_rows(frame, schema), utilities, in_order)
     unusable = np.isnan(table.utilities).any(axis=0)
     unusable |= (table.codes[list(schema.decisions)] == MISSING).any(axis=0)
     if unusable.all():
-        raise InputError("No validation row has decisions that the training data has too.")
+        raise InputError("No row has both a utility and decisions that the training data has too.")
     if unusable.any():
         logger.warning(
-            "%d validation rows lack a known decision or a utility, and are left out.",
+            "%d further rows lack a known decision or a utility, and are left out.",
             table.counts[unusable].sum(),
         )
         return table.recounted(table.counts * ~unusable)

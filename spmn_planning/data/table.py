@@ -25,14 +25,19 @@ class Table:
 
     @classmethod
     def from_columns(
-        cls, schema: Schema, codes: Iterable[Ints], utilities: Iterable[Floats]
+        cls,
+        schema: Schema,
+        codes: Iterable[Ints],
+        utilities: Iterable[Floats],
+        in_order: bool = False,
     ) -> "Table":
+        """If `in_order`, every row keeps its place, repeats included."""
         codes, utilities = list(codes), list(utilities)
         keys = [*codes, *(pd.factorize(column)[0] for column in utilities)]
         rows = len(keys[0])
         example: Ints | slice = slice(None)
         counts = np.ones(rows, np.int64)
-        if rows < 10 * _PROBED_ROWS or repeats_often(keys):
+        if not in_order and (rows < 10 * _PROBED_ROWS or repeats_often(keys)):
             group, example = group_rows(keys, rows)
             counts = np.bincount(group)
         matrix = np.empty((len(codes), len(counts)), narrowest(MISSING, schema.sizes.max()))

@@ -11,6 +11,7 @@ import numpy as np
 from spmn_common.arrays import Floats, Ints
 from spmn_planning.circuit.arrays import MAX, PRODUCT, UTILITY
 from spmn_planning.circuit.builder import Builder
+from spmn_planning.circuit.bundles import Bundle
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.table import Table, group_rows
 from spmn_planning.learning.decisions.contexts import LEAF, Stage, Tree
@@ -18,7 +19,7 @@ from spmn_planning.learning.decisions.groups import group_choices
 from spmn_planning.learning.decisions.memory import find_contexts
 from spmn_planning.learning.decisions.questions import Questions
 from spmn_planning.learning.decisions.transitions import Transitions
-from spmn_planning.learning.density.grower import DensityGrower
+from spmn_planning.learning.density.grower import SPLITTERS, DensityGrower
 from spmn_planning.learning.limits import UNLIMITED, Deadline, Limits
 
 _NO_DEADLINE = Deadline()
@@ -44,7 +45,7 @@ class _Grower:
             deadline,
         )
         self._builder = Builder()
-        self._density = DensityGrower(self._builder, limits, deadline)
+        self._density = DensityGrower(self._builder, limits, deadline, *SPLITTERS[limits.splitter])
         self._questions = Questions.about(table)
 
     def run(self) -> Grown:
@@ -94,7 +95,10 @@ class _Grower:
             needed = needed[questions.variable[needed] < self._schema.observations(index).start]
             is_complete &= contexts.is_complete
         root = following.build()[0][0]
-        return Grown(Network.of(self._builder.finish(root), self._schema), is_complete)
+        return Grown(
+            Network((Bundle.of(self._builder.finish(root)),), self._schema, rows=len(table)),
+            is_complete,
+        )
 
     def _inherited(
         self, stage: Stage, tree: Tree, rows: Floats, next_context: Ints, next_variance: Floats

@@ -42,8 +42,6 @@ class Trial:
     @property
     def fit(self) -> Floats:
         """Each row's log-likelihood together with that of its last utility, taken as Gaussian."""
-        if not self.contexts:
-            return self.log_likelihoods
         rows, schema = self.rows, self.rows.schema
         utility = rows.utilities[schema.utilities_at(len(self.contexts))].sum(axis=0)
         expected = self.network.routes.values[-1][
@@ -59,7 +57,7 @@ class Trial:
 def judge(new: Trial, best: Trial | None) -> tuple[bool, Assessment | None]:
     """Whether `new` takes over, by its value and then by its likelihood, and what it is worth."""
     if not new.contexts:
-        return best is None or is_as_likely(new.fit, best.fit, new.rows.counts), None
+        return best is None or new.log_likelihood >= best.log_likelihood, None
     rival = best or new
     cells = [
         group_rows(pair, len(pair[0])) for pair in zip(new.contexts, rival.contexts, strict=True)

@@ -18,6 +18,7 @@ from spmn_planning.data.encoding import Data, encode_table, is_bare, to_table
 from spmn_planning.data.order import Names, Order
 from spmn_planning.learning.anytime import Iteration, Split, Stopping, iterate
 from spmn_planning.learning.methods import METHODS, Plan, Settings
+from spmn_planning.learning.online.updating import update_network
 
 logger = logging.getLogger("spmn")
 
@@ -78,6 +79,22 @@ class Learner(TableEstimator):
             logger.warning("Interrupted. Keeping the best network so far.")
         return self
 
+    def partial_fit(self, data: Data, y: Any = None, forgetting: float = 0.0) -> Self:
+        """The first call is `fit`. Each later one updates `model_` online, as `update` does."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(data)
+        started, best = working_clock(), self.iterations_[self.best_index_]
+        model, meu = self._updated(best.model, data, forgetting)
+        changes: Any = {"model": model, "nodes": model.nodes, "edges": model.edges, "meu": meu}
+        updated = dataclasses.replace(best, **changes, seconds=working_clock() - started)
+        self.iterations_[best.index] = updated
+        return self
+
+    def _updated(self, model: Any, data: Any, forgetting: float) -> tuple[Any, float | None]:
+        """The model and its MEU."""
+        model = update_network(model, [self._checked(data, reset=False)], forgetting)
+        return model, model.meu() if model.schema.decisions else None
+
     def __sklearn_is_fitted__(self) -> bool:
         return bool(getattr(self, "iterations_", None))
 
@@ -119,7 +136,7 @@ class AnytimeSPN(Learner):
 
     Args:
         method: `anytime` averages mixtures of junction trees. `paper` is AnytimeSPN as published,
-            `batch` is LearnSPN, and `unbounded` is the paper's Upper Limit.
+            `batch` is LearnSPN, `unbounded` is the paper's Upper Limit, and `svd` is SPN-SVD.
         time_limit: Seconds after which to stop, even in the middle of an iteration.
         max_nodes: The size that no network may exceed.
         max_iterations: By default 30, or for `paper` 30 more than its schedule's steps.

@@ -26,6 +26,12 @@ class Limits:
     """The situations that one decision tells apart, besides those that later decisions need."""
     dependence_threshold: float = 0.0
     """The least RDC that counts as dependence, besides being more than chance."""
+    splitter: str = "rdc"
+    """A key of `SPLITTERS`."""
+    rank_one_penalty: float = 2.0
+    """γ: for SPN-SVD, how heavily a submatrix's distance from rank one counts against its size."""
+    most_plain_values: int = 8
+    """A variable with more values has the strength of its leaves' priors fitted."""
     as_published: bool = False
     """Follow Algorithm 3 to the letter: begin with a sum, always split a cluster once, factorise
     below ι rows, trust any RDC over the threshold, and smooth leaves as Laplace did."""
@@ -73,6 +79,12 @@ def published_schedule(schema: Schema, steps: int) -> Iterator[Limits]:
             max_clusters=each.max_clusters,
             max_tested_variables=each.max_tested_variables,
         )
+
+
+def svd_schedule() -> list[Limits]:
+    return [
+        Limits(splitter="svd", rank_one_penalty=each, most_plain_values=0) for each in (2.0, 1.7)
+    ]
 
 
 def printed_steps(schema: Schema) -> int:

@@ -49,6 +49,11 @@ def _paper(split: Split, settings: Settings) -> Plan:
     return method, dataclasses.replace(stopping, max_iterations=most)
 
 
+def _svd(split: Split, settings: Settings) -> Plan:
+    method = functools.partial(grown_steps, split, limits.svd_schedule(), 1, settings.seed)
+    return method, settings.stopping
+
+
 def _once(under: Callable[[Schema], limits.Limits], split: Split, settings: Settings) -> Plan:
     if settings.stopping.time_limit is not None or settings.stopping.max_nodes is not None:
         raise InputError(
@@ -63,4 +68,5 @@ METHODS: dict[str, Callable[[Split, Settings], Plan]] = {
     "paper": _paper,
     "batch": functools.partial(_once, limits.batch),
     "unbounded": functools.partial(_once, limits.unlimited),
+    "svd": _svd,
 }

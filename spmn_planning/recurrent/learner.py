@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spmn_common.arrays import Floats, Ints
+from spmn_common.arrays import Floats
 from spmn_common.errors import InputError, unknown_name
 from spmn_planning.data.long_tables import as_trajectories
-from spmn_planning.data.table import group_rows
 from spmn_planning.learning.anytime import HELD_OUT_ONE_IN, Step
 from spmn_planning.learning.judging import gaussian_fit, is_as_likely
 from spmn_planning.learning.learners import AnytimeSPMN, Learner
@@ -17,11 +16,12 @@ from spmn_planning.learning.limits import Deadline
 from spmn_planning.learning.methods import METHODS, Plan, Settings
 from spmn_planning.recurrent.exact_planning import MOST_STATES
 from spmn_planning.recurrent.growing import TemplateLimits, grow_template
-from spmn_planning.recurrent.model import DEFAULT_BUDGET, RecurrentNetwork, Visits
+from spmn_planning.recurrent.model import DEFAULT_BUDGET, RecurrentNetwork, visits_of
 from spmn_planning.recurrent.residuals import changing_together, worth_remembering
 from spmn_planning.recurrent.scoring import by_episode, score_steps
 from spmn_planning.recurrent.steps import Episodes
 from spmn_planning.recurrent.template import Template
+from spmn_planning.recurrent.updating import update
 
 RECURRENT = "recurrent"
 SCHEDULE = (TemplateLimits(2, 16, False), TemplateLimits(5, 128, False), TemplateLimits())
@@ -70,6 +70,10 @@ class RecurrentSPMN(Learner):
         """Each episode's log-likelihood."""
         return self.model_.log_likelihood(data)
 
+    def _updated(self, model: Any, data: Any, forgetting: float) -> tuple[Any, float | None]:
+        model = update(model, data, forgetting)
+        return model, model.meu()
+
     def _plan(self, data: Any, valid: Any, settings: Settings) -> Plan:
         data = as_trajectories(data)
         whole = train = held_out = Episodes.of(data)
@@ -84,9 +88,9 @@ class RecurrentSPMN(Learner):
 
         def finish(template: Template, episodes: Episodes, is_coarse: bool) -> RecurrentNetwork:
             steps = episodes.steps
-            starts, _ = _visits(episodes.states[:, 0], np.ones(len(episodes), np.int64))
+            starts, _ = visits_of(episodes.states[:, 0], np.ones(len(episodes), np.int64))
             states = np.hstack([steps.inputs[:-1], steps.following[:, steps.is_followed]])
-            seen, lone_share = _visits(
+            seen, lone_share = visits_of(
                 states, np.append(steps.counts, 0 * steps.counts[steps.is_followed])
             )
             is_covered = lone_share <= _WELL_COVERED and len(seen.states) < MOST_STATES
@@ -152,12 +156,3 @@ def _designs(train: Episodes, deadline: Deadline) -> Iterator[_Design]:
         yield _Design(template, limits, [])
     if joint := changing_together(template, train.steps):
         yield _Design(grow_template(train, joint, limits, deadline), limits, joint)
-
-
-def _visits(states: Ints, counts: Ints) -> tuple[Visits, float]:
-    """From [variables, visits]. Also the share of visits to a state that was seen only once."""
-    group, example = group_rows(states, len(counts))
-    totals = np.bincount(group, counts).astype(np.int64)
-    order = np.argsort(-totals, kind="stable")[:MOST_STATES]
-    visits = Visits(np.ascontiguousarray(states.T[example[order]], np.int16), totals[order])
-    return visits, float(np.count_nonzero(totals == 1) / totals.sum())

@@ -15,6 +15,7 @@ from spmn_planning.circuit import validity
 from spmn_planning.circuit.bundles import Bundle
 from spmn_planning.circuit.deciding import Decision
 from spmn_planning.circuit.network import Evidence, Network
+from spmn_planning.data.table import group_rows
 from spmn_planning.recurrent.approximate_planning import ApproximatePlan
 from spmn_planning.recurrent.exact_planning import MOST_STATES, Backups, ExactPlan, list_states
 from spmn_planning.recurrent.template import Template
@@ -33,6 +34,22 @@ class Visits(NamedTuple):
     counts: Ints
 
 
+def visits_of(states: Ints, counts: Ints) -> tuple[Visits, float]:
+    """From [variables, visits]. Also the share of visits to a state that was seen only once."""
+    group, example = group_rows(states, len(counts))
+    totals = np.bincount(group, counts).astype(np.int64)
+    order = np.argsort(-totals, kind="stable")[:MOST_STATES]
+    visits = Visits(np.ascontiguousarray(states.T[example[order]], np.int16), totals[order])
+    return visits, float(np.count_nonzero(totals == 1) / totals.sum())
+
+
+class Posterior(NamedTuple):
+    strengths: Floats
+    """For each node, the steps' worth of belief behind its weights."""
+    gram: Floats
+    """For each two terms of the reward, the steps on which both were earned."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class RecurrentNetwork:
     """A recurrent SPMN: one template for every step, and the policy that planning on it gives."""
@@ -49,6 +66,8 @@ class RecurrentNetwork:
     discount: float
     budget: int = DEFAULT_BUDGET
     problem: str | None = None
+    posterior: Posterior | None = None
+    """Once it has been updated."""
 
     def __repr__(self) -> str:
         return f"RecurrentNetwork({self.nodes:,} nodes, horizon {self.horizon})"

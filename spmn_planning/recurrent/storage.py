@@ -1,16 +1,18 @@
 """Recurrent networks in model files, and loading a model of either kind."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from spmn_common.arrays import Ints
+from spmn_common.errors import InputError
 from spmn_common.files import PathLike
 from spmn_planning.circuit.arrays import LEAF, PRODUCT, SUM, UTILITY, Circuit
 from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.storage import (
     Arrays,
+    check_strengths,
     network_parts,
     opened,
     require_valid,
@@ -18,7 +20,7 @@ from spmn_planning.circuit.storage import (
 )
 from spmn_planning.data.schema import Variable
 from spmn_planning.recurrent.memory import Register
-from spmn_planning.recurrent.model import RecurrentNetwork, Visits
+from spmn_planning.recurrent.model import Posterior, RecurrentNetwork, Visits
 from spmn_planning.recurrent.template import Block, Frame, Template
 
 _SETTINGS = ("is_covered", "most_states", "horizon", "discount", "budget", "problem")
@@ -27,6 +29,8 @@ _SETTINGS = ("is_covered", "most_states", "horizon", "discount", "budget", "prob
 def load(path: PathLike) -> Any:
     """Read a model file: a `Network`, or a `RecurrentNetwork`."""
     with opened(path) as (header, arrays):
+        if "language" in header:
+            raise InputError(f"{path} holds a language model. Use spmn lm, or load_language_model.")
         if "recurrent" in header:
             model: Network | RecurrentNetwork = _recurrent(header["recurrent"], arrays)
         else:
@@ -53,7 +57,10 @@ def write_recurrent(path: PathLike, model: RecurrentNetwork) -> None:
         for kind in ("starts", "seen")
         for name, array in getattr(model, kind)._asdict().items()
     }
-    write_archive(path, {"recurrent": header}, model.template.circuit._asdict() | visits)
+    posterior = model.posterior._asdict() if model.posterior else {}
+    write_archive(
+        path, {"recurrent": header}, model.template.circuit._asdict() | visits | posterior
+    )
 
 
 def _recurrent(header: Any, arrays: Arrays) -> RecurrentNetwork:
@@ -79,7 +86,13 @@ def _recurrent(header: Any, arrays: Arrays) -> RecurrentNetwork:
         Template(frame, circuit), starts, seen, *(header[name] for name in _SETTINGS)
     )
     model.check_settings()
-    return model
+    if "strengths" not in arrays:
+        return model
+    check_strengths(arrays["strengths"], model.nodes)
+    terms = len(model.template.schema.utilities)
+    return replace(
+        model, posterior=Posterior(arrays["strengths"], arrays["gram"].reshape(terms, terms))
+    )
 
 
 def _check_frame(frame: Frame, visits: tuple[Visits, ...]) -> None:

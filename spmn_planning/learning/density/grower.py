@@ -11,12 +11,16 @@ from spmn_common.arrays import Floats, Ints, offsets
 from spmn_planning.circuit.arrays import LEAF, PRODUCT, SUM, UTILITY
 from spmn_planning.circuit.builder import Builder
 from spmn_planning.learning.density.rdc import split_by_rdc
+from spmn_planning.learning.density.svd import split_columns_by_svd, split_rows_by_svd
 from spmn_planning.learning.density.tasks import ColumnSplitter, RowSplitter, Tasks, histograms
 from spmn_planning.learning.density.xmeans import split_by_xmeans
 from spmn_planning.learning.limits import PUBLISHED_LEAST_ROWS, Deadline, Limits
 from spmn_planning.learning.statistics import PRIOR_ROWS, prior_rows
 
-_MOST_PLAIN_VALUES = 8
+SPLITTERS: dict[str, tuple[ColumnSplitter, RowSplitter]] = {
+    "rdc": (split_by_rdc, split_by_xmeans),
+    "svd": (split_columns_by_svd, split_rows_by_svd),
+}
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,8 @@ class DensityGrower:
     builder: Builder
     limits: Limits
     deadline: Deadline
-    split_columns: ColumnSplitter = split_by_rdc
-    split_rows: RowSplitter = split_by_xmeans
+    split_columns: ColumnSplitter
+    split_rows: RowSplitter
 
     def grow(self, block: Block, tasks: Tasks, priors: Floats) -> tuple[Ints, Floats]:
         """A sub-network for each task, and its marginals.
@@ -60,7 +64,7 @@ class DensityGrower:
             self.deadline.check()
             totals = np.add.reduceat(tasks.counts[tasks.rows], tasks.starts[:-1])
             counts = histograms(tasks)
-            marginals = _smoothed(tasks.first_slot, counts, totals[:, None], priors)
+            marginals = _smoothed(tasks.first_slot, counts, totals[:, None], priors, self.limits)
             if self.limits.as_published:
                 sizes = np.diff(tasks.first_slot)
                 marginals = (counts + 1) / (totals[:, None] + sizes.repeat(sizes))
@@ -156,11 +160,13 @@ class DensityGrower:
         )
 
 
-def _smoothed(first_slot: Ints, counts: Floats, totals: Floats, priors: Floats) -> Floats:
+def _smoothed(
+    first_slot: Ints, counts: Floats, totals: Floats, priors: Floats, limits: Limits
+) -> Floats:
     """A variable with many values leans on its priors as far as they fit."""
     sizes = np.diff(first_slot)
     strength = np.full(len(sizes), PRIOR_ROWS)
-    if (is_large := sizes > _MOST_PLAIN_VALUES).any():
+    if (is_large := sizes > limits.most_plain_values).any():
         errors, purity = (
             np.add.reduceat(each**2, first_slot[:-1], axis=1)
             for each in (counts - totals * priors, priors)

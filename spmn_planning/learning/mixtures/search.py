@@ -30,7 +30,7 @@ def mixture_steps(
     first = workshop.make(Recipe(1, 1), UNLIMITED, functools.partial(dot, counts), deadline)
     assert first is not None
     ensemble = Ensemble.of([(Recipe(1, 1), first)], counts)
-    model = Network(ensemble.bundles, held_out.schema)
+    model = Network(ensemble.bundles, held_out.schema, rows=len(split.whole))
     yield Step(model, Recipe(1, 1), ensemble.log_likelihood, is_best=True, may_stop=False)
 
     menu = _Menu(split.train)
@@ -41,7 +41,10 @@ def mixture_steps(
             larger = larger.pruned(counts, budget)
             is_best = larger.log_likelihood > ensemble.log_likelihood + 1e-9
             if is_best:
-                ensemble, model = larger, Network(larger.bundles, held_out.schema)
+                ensemble, model = (
+                    larger,
+                    Network(larger.bundles, held_out.schema, rows=len(split.whole)),
+                )
         menu.record(recipe, is_best)
         yield Step(model, recipe, ensemble.log_likelihood, is_best, may_stop=not menu.openers)
 

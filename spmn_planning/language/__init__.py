@@ -1,0 +1,1 @@
+"""The SPN language model: the next word, given those before it."""

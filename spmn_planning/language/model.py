@@ -1,0 +1,213 @@
+"""The language model as a conditional SPN over the next word.
+
+The root is a sum, with weights for each kind of context, over context trees, low-rank leaves, and
+*class products*: a sum of trees over the word's class, times a sum of trees over the word given
+its class.
+"""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numba
+import numpy as np
+
+from spmn_common.arrays import Floats, Ints
+from spmn_common.errors import InputError, require_at_least
+from spmn_common.files import PathLike
+from spmn_planning.language.counts import ABSENT, CountTree, count_tree, walk
+from spmn_planning.language.low_rank import LowRank
+from spmn_planning.language.text import CONTEXT, END, Vocabulary, contexts_of, words_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+WORDS = -1
+"""In place of a partition into classes: each word by itself."""
+_VARIETY = (1, 2, 4, 16, 64)
+GATES = 5 * (len(_VARIETY) + 1)
+_TOKENS_AT_ONCE = 1 << 13
+
+
+class Shape(NamedTuple):
+    """What one tree asks and predicts."""
+
+    features: tuple[tuple[int, int], ...]
+    """Each a distance back, from 1, and the partition in which that word is seen."""
+    partition: int = WORDS
+    is_within: bool = False
+    """With a partition: whether it predicts the word within its class, rather than the class."""
+
+
+FIVE_GRAM = Shape(tuple((distance, WORDS) for distance in range(1, 5)))
+
+
+class Score(NamedTuple):
+    perplexity: float
+    tokens: int
+    unknown: int
+    """How many of them the vocabulary lacks."""
+
+
+def view(shape: Shape, partitions: list[Ints], contexts: Ints, targets: Ints) -> tuple[Ints, Ints]:
+    """A tree's features and targets. Nothing before the start of the sentence is asked about."""
+    features = np.empty((len(targets), shape.is_within + len(shape.features)), np.int32)
+    is_over = np.logical_or.accumulate(contexts[:, : max(shape.features)[0]] == 0, axis=1)
+    for column, (distance, partition) in enumerate(shape.features, shape.is_within):
+        words = contexts[:, distance - 1]
+        features[:, column] = words if partition == WORDS else partitions[partition][words]
+        if distance > 1:
+            features[is_over[:, distance - 2], column] = ABSENT
+    if shape.is_within:
+        features[:, 0] = partitions[shape.partition][targets]
+    is_class = shape.partition != WORDS and not shape.is_within
+    return features, partitions[shape.partition][targets] if is_class else targets
+
+
+def grow(shape: Shape, partitions: list[Ints], tokens: Ints) -> CountTree:
+    return count_tree(
+        *view(shape, partitions, contexts_of(tokens)[:-1], tokens), int(shape.is_within)
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LanguageModel:
+    vocabulary: Vocabulary
+    partitions: list[Ints]
+    trees: dict[Shape, CountTree]
+    """The first is the 5-gram, which also tells the kinds of context apart."""
+    leaves: list[LowRank]
+    sums: dict[tuple[int, bool], Floats]
+    """[GATES, children], by their trees' partition and `is_within`. The root's is that of WORDS."""
+
+    def __repr__(self) -> str:
+        return f"LanguageModel({len(self.vocabulary):,} words, {self.nodes:,} nodes)"
+
+    @property
+    def nodes(self) -> int:
+        return (
+            sum(len(tree.feature) for tree in self.trees.values())
+            + len(self.leaves)
+            + GATES * len(self.sums)
+        )
+
+    @property
+    def edges(self) -> int:
+        counted = sum(len(tree.feature) + len(tree.target) for tree in self.trees.values())
+        return counted + sum(each.size for each in self.sums.values())
+
+    def probabilities(self, text: str, online: bool = False) -> Floats:
+        """Of each word and each end of a line, given those before it.
+
+        If `online`, a cache of the text so far is mixed in, with weights that are learned from the
+        text as it is scored. The model itself does not change.
+        """
+        tokens = self.vocabulary.encode(words_of(text))
+        if not len(tokens):
+            raise InputError("The text has no words.")
+        found = self.chances(contexts_of(tokens)[:-1], tokens)
+        if online:
+            from spmn_planning.language.cache import with_cache
+
+            return with_cache(tokens, found)
+        return found
+
+    def evaluate(self, text: str, online: bool = False, with_kneser_ney: bool = False) -> Score:
+        """`with_kneser_ney` takes the equal-weight mixture with the 5-gram, as the paper does."""
+        found = self.probabilities(text, online)
+        if with_kneser_ney:
+            found = (found + self.kneser_ney().probabilities(text)) / 2
+        known = set(self.vocabulary.words)
+        unknown = sum(word not in known for word in text.split())
+        return Score(math.exp(-np.log(found).mean()), len(found), unknown)
+
+    def kneser_ney(self) -> "LanguageModel":
+        """The baseline: the 5-gram alone."""
+        root = {(WORDS, False): np.ones((GATES, 1))}
+        return LanguageModel(self.vocabulary, [], {FIVE_GRAM: self.trees[FIVE_GRAM]}, [], root)
+
+    def next(self, words: str = "") -> "pd.Series":
+        """Every word's probability after the start of a sentence, the likeliest first."""
+        import pandas as pd
+
+        chances = pd.Series(
+            self._after(self._prompt(words)), self.vocabulary.words, name="probability"
+        )
+        return chances.sort_values(ascending=False, kind="stable")
+
+    def sample(self, count: int, words: str = "", seed: int | None = None) -> str:
+        """Go on from the given words for this many more. An end of a sentence counts as one."""
+        require_at_least(1, count=count)
+        tokens, rng = self._prompt(words), np.random.default_rng(seed)
+        for _ in range(count):
+            chances = self._after(tokens)
+            tokens = np.append(
+                tokens, np.int32(rng.choice(len(chances), p=chances / chances.sum()))
+            )
+        drawn = [self.vocabulary.words[each] for each in tokens[-count:]]
+        return "\n".join(map(str.strip, " ".join([words, *drawn]).split(END)))
+
+    def save(self, path: PathLike) -> None:
+        """Write a model file, atomically."""
+        from spmn_planning.language.storage import write_language_model
+
+        write_language_model(path, self)
+
+    def chances(self, contexts: Ints, targets: Ints) -> Floats:
+        def block(start: int) -> Floats:
+            rows = slice(start, start + _TOKENS_AT_ONCE)
+            gates, children = self.children(contexts[rows], targets[rows])
+            return self.root(
+                children, lambda key, terms: (self.sums[key][gates] * terms).sum(axis=1)
+            )
+
+        with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+            return np.concatenate([*pool.map(block, range(0, len(targets), _TOKENS_AT_ONCE))])
+
+    def children(
+        self, contexts: Ints, targets: Ints
+    ) -> tuple[Ints, dict[tuple[int, bool], list[Floats]]]:
+        """Each row's kind of context, and what the trees and leaves under each sum give."""
+        found: dict[tuple[int, bool], list[Floats]] = {}
+        for shape, tree in self.trees.items():
+            base = np.full(len(targets), 1 / len(self.vocabulary))
+            if shape.partition != WORDS:
+                classes = self.partitions[shape.partition]
+                sizes = np.bincount(classes)
+                base[:] = 1 / (sizes[classes[targets]] if shape.is_within else len(sizes))
+            chances, reached = walk(tree, *view(shape, self.partitions, contexts, targets), base)
+            found.setdefault(shape[1:], []).append(chances)
+            if shape == FIVE_GRAM:
+                node, depth = reached.T
+                variety = np.searchsorted(
+                    _VARIETY, tree.first_entry[node + 1] - tree.first_entry[node]
+                )
+                gates = depth * (len(_VARIETY) + 1) + variety
+        found[WORDS, False] += [leaf.chances(contexts, targets) for leaf in self.leaves]
+        return gates, found
+
+    @staticmethod
+    def root(
+        children: dict[tuple[int, bool], list[Floats]],
+        mix: Callable[[tuple[int, bool], Floats], Floats],
+    ) -> Floats:
+        """`mix` evaluates one sum, from its key and [rows, children]."""
+        products = [
+            mix((partition, False), np.column_stack(children[partition, False]))
+            * mix((partition, True), np.column_stack(terms))
+            for (partition, is_within), terms in children.items()
+            if is_within
+        ]
+        return mix((WORDS, False), np.column_stack(children[WORDS, False] + products))
+
+    def _prompt(self, words: str) -> Ints:
+        tokens = words_of(words)
+        return self.vocabulary.encode(tokens if words.endswith("\n") else tokens[:-1])
+
+    def _after(self, tokens: Ints) -> Floats:
+        everything = np.arange(len(self.vocabulary), dtype=np.int32)
+        return self.chances(
+            np.tile(contexts_of(tokens[-CONTEXT:])[-1], (len(everything), 1)), everything
+        )

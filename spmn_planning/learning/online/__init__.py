@@ -1,0 +1,1 @@
+"""Updating a network row by row, in one pass and constant memory."""
