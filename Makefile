@@ -21,7 +21,7 @@ format: .venv/dev
 	$(BIN)/ruff check --fix .
 
 bench: .venv/peers ## The figures of docs/benchmarks.md
-	for name in experiment quality simulator environments solver scaling conformance; do \
+	for name in experiment quality simulator environments solver scaling conformance tables recurrent; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

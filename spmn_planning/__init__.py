@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from spmn_planning.circuit.deciding import Decision as Decision
     from spmn_planning.circuit.network import Completion as Completion
     from spmn_planning.circuit.network import Network as Network
-    from spmn_planning.data.encoding import wide_frame as wide_frame
     from spmn_planning.data.long_tables import from_table as from_table
     from spmn_planning.data.readers import read_data as read_data
     from spmn_planning.data.readers import read_text as read_text
+    from spmn_planning.data.unrolled import wide_frame as wide_frame
     from spmn_planning.experiment.running import run as run
     from spmn_planning.explaining.drawing import draw as draw
     from spmn_planning.explaining.rules import Rule as Rule
@@ -41,8 +41,8 @@ if TYPE_CHECKING:
     from spmn_planning.planning.policy import NetworkPolicy as NetworkPolicy
     from spmn_planning.planning.recurrent_policy import RecurrentPolicy as RecurrentPolicy
     from spmn_planning.recurrent.learner import RecurrentSPMN as RecurrentSPMN
+    from spmn_planning.recurrent.loading import load as load
     from spmn_planning.recurrent.model import RecurrentNetwork as RecurrentNetwork
-    from spmn_planning.recurrent.storage import load as load
     from spmn_planning.recurrent.updating import update as update
     from spmn_rollouts.collection import collect as collect
     from spmn_rollouts.engines import open_engine as open_engine
@@ -67,7 +67,7 @@ _EXPORTS = {
     ".data.readers": ("read_data", "read_text"),
     ".data.long_tables": ("from_table",),
     "spmn_rollouts.minari_sets": ("from_minari", "to_minari"),
-    ".data.encoding": ("wide_frame",),
+    ".data.unrolled": ("wide_frame",),
     # Learning
     ".learning.learners": ("AnytimeSPMN", "AnytimeSPN", "LearnSPMN", "LearnSPN"),
     ".learning.predictors": ("SPNClassifier", "SPNImputer"),
@@ -75,7 +75,7 @@ _EXPORTS = {
     ".recurrent.model": ("RecurrentNetwork",),
     ".learning.anytime": ("Iteration",),
     ".circuit.network": ("Completion", "Network"),
-    ".recurrent.storage": ("load",),
+    ".recurrent.loading": ("load",),
     ".recurrent.updating": ("update",),
     ".learning.online.updating": ("with_random_weights",),
     # Language

@@ -21,7 +21,7 @@ from spmn_planning.data.schema import MISSING, Schema
 if TYPE_CHECKING:
     import pandas as pd
 
-    from spmn_planning.data.encoding import Data
+    from spmn_planning.data.frames import Data
 
 Evidence = Mapping[str, Any]
 """Values of observations and decisions, by name."""
@@ -184,7 +184,8 @@ class Network:
         """Rows of codes, and their names. If `strict`, a value never seen is refused."""
         if _is_single(cases):
             return self.schema.encode_evidence(cases or {}, strict)[None], None
-        from spmn_planning.data.encoding import as_frame, encode_rows
+        from spmn_planning.data.encoding import encode_rows
+        from spmn_planning.data.frames import as_frame
 
         frame = as_frame(cases)
         columns = encode_rows(frame, self.schema, partial=True, strict=strict)

@@ -201,7 +201,7 @@ def _distinct(series: pd.Series) -> tuple[Ints, np.ndarray]:
         rows, distinct = pd.factorize(series)
     except TypeError:
         rows, distinct = pd.factorize(series.map(str, na_action="ignore"))
-    values = distinct.to_numpy()
+    values = (distinct.astype(str) if distinct.dtype.kind in "mM" else distinct).to_numpy()
     if values.dtype == np.float32:
         # 38.6 stays 38.6, and does not become 38.599998.
         values = values.astype(str).astype(float) if len(values) <= MAX_LABELS else values

@@ -8,7 +8,7 @@ import pandas as pd
 
 from spmn_common.arrays import Floats, Ints
 from spmn_planning.data.columns import Column
-from spmn_planning.data.encoding import Data, as_frame, positions_of
+from spmn_planning.data.frames import Data, as_frame, positions_of
 from spmn_planning.data.schema import MISSING, Schema
 
 Posteriors = Callable[[Ints, Sequence[int]], list[Floats]]

@@ -1,25 +1,22 @@
-"""Frames and trajectories to tables."""
+"""Users' data to tables of codes."""
 
 import logging
-import os
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from spmn_common.arrays import Bools, Floats, Ints, narrowest
-from spmn_common.errors import InputError, listing, unknown_name
+from spmn_common.arrays import Bools, Ints, narrowest
+from spmn_common.errors import InputError, listing
 from spmn_planning.data.columns import Column
-from spmn_planning.data.measurements import MOST_EXACT_NUMBERS, measurement, with_steps
+from spmn_planning.data.frames import Data, as_frame, column_names, columns_of, positions_of
+from spmn_planning.data.measurements import with_steps
 from spmn_planning.data.order import Names, Order, Roles, assign_roles
-from spmn_planning.data.schema import MISSING, Schema, Utility, Variable, fold, match_name
+from spmn_planning.data.schema import MISSING, Schema, Utility, Variable, match_name
 from spmn_planning.data.table import Table, group_rows, repeats_often
-from spmn_rollouts.trajectories import ACTION, ENDED, REWARD, Trajectories, at_step
+from spmn_planning.data.unrolled import unrolled_table
+from spmn_rollouts.trajectories import Trajectories
 
 logger = logging.getLogger("spmn")
-
-Data: TypeAlias = Trajectories | pd.DataFrame | np.ndarray | Table
 
 
 def to_table(
@@ -37,7 +34,7 @@ def to_table(
             raise InputError(
                 "Trajectories carry their own order, decisions and utility. Give none."
             )
-        return _from_trajectories(data)
+        return unrolled_table(data)
     frame = as_frame(data)
     names = column_names(frame)
     roles = assign_roles(names, order, decisions, utility, cost)
@@ -46,7 +43,7 @@ def to_table(
         logger.warning(
             "Columns that the order does not name are left out: %s.", ", ".join(left_out)
         )
-    series = _columns_of(frame)
+    series = columns_of(frame)
     columns = {position: Column.of(names[position], series[position]) for position in used}
     needed = [columns[each] for each in sorted(used.difference(roles.variables) | roles.decisions)]
     if (usable := _rows_with(needed)) is not None:
@@ -121,79 +118,6 @@ def encode_table(data: Data, schema: Schema, in_order: bool = False) -> Table:
     return table
 
 
-def wide_frame(trajectories: Trajectories) -> pd.DataFrame:
-    """One row per episode, with the columns of the network that is learned from them."""
-    variables, codes, rewards = _unrolled(trajectories)
-    columns = {}
-    for variable, column in zip(variables, codes, strict=True):
-        columns[variable.name] = (
-            pd.Categorical.from_codes(column, variable.labels) if variable.labels else column
-        )
-    return pd.DataFrame(
-        columns | {at_step(REWARD, step): each for step, each in enumerate(rewards)}
-    )
-
-
-def as_frame(data: Data) -> pd.DataFrame:
-    if isinstance(data, str | os.PathLike):
-        raise InputError(f"Data is needed here, not a file name. Use read_data({str(data)!r}).")
-    frame = wide_frame(data) if isinstance(data, Trajectories) else pd.DataFrame(data, copy=False)
-    if frame.empty:
-        raise InputError("The table has no rows.")
-    return frame.infer_objects() if isinstance(data, np.ndarray) and data.dtype == object else frame
-
-
-def is_bare(data: object) -> bool:
-    """Whether it can only be an array of some kind, whose columns have no names."""
-    if isinstance(data, list) and data and isinstance(data[0], Mapping):
-        return False
-    named = Trajectories | Table | pd.DataFrame | Mapping | str | os.PathLike
-    return hasattr(data, "toarray") or not isinstance(data, named)
-
-
-def column_names(frame: pd.DataFrame) -> list[str]:
-    return [str(name).strip() for name in frame.columns]
-
-
-def positions_of(frame: pd.DataFrame, schema: Schema, partial: bool) -> list[int | None]:
-    """Each variable's column, by name, or by position if either side has no names."""
-    names, plain = column_names(frame), [str(index) for index in range(len(schema.names))]
-    if len(names) == len(plain) and set(names) != set(schema.names):
-        if plain in (names, schema.names):
-            return list(range(len(names)))
-    elif names == [str(index) for index in range(len(names))] and not (
-        set(names) >= set(schema.names) or (partial and set(names) <= set(schema.names))
-    ):
-        raise InputError(f"The model has {len(plain)} columns, and the table has {len(names)}.")
-    exact = {name: index for index, name in enumerate(names)}
-    exact = exact if len(exact) == len(names) else {}
-    folded = set(map(fold, names))
-    if partial and not folded.intersection(map(fold, schema.names)):
-        raise unknown_name("variable", names[0], schema.names)
-
-    def position(name: str) -> int | None:
-        if fold(name) not in folded and (partial or name.startswith(ENDED)):
-            return None
-        return exact[name] if name in exact else match_name("column", name, names)
-
-    return [position(name) for name in schema.names]
-
-
-def _columns_of(frame: pd.DataFrame) -> list[pd.Series]:
-    """A matrix of bytes that lies row by row is far quicker to turn in blocks than by columns."""
-    series = [each for _, each in frame.items()]
-    kind = series[0].dtype
-    if kind in (np.int8, np.uint8, np.bool_) and not series[0].to_numpy().flags.contiguous:
-        alike = np.flatnonzero(frame.dtypes == kind)
-        values = frame.select_dtypes(kind).to_numpy()
-        turned = np.empty(values.shape, kind, order="F")
-        for start in range(0, len(values), 2048):
-            turned[start : start + 2048] = values[start : start + 2048]
-        for position, column in zip(alike, turned.T, strict=True):
-            series[position] = pd.Series(column, frame.index, copy=False)
-    return series
-
-
 def _own_codes(frame: pd.DataFrame, schema: Schema, positions: list[int | None]) -> Ints | None:
     """[variables, rows], if the frame's integers are the codes already, as in a binary matrix."""
     kinds = set(frame.dtypes)
@@ -252,50 +176,3 @@ def _from_columns(columns: dict[int, Column], roles: Roles) -> Table:
                 variables[index] = Variable(each.name, (kind(0), kind(1)))
                 codes[index] = np.where(codes[index] == MISSING, MISSING, int(each.labels[0]))
     return Table.from_columns(Schema(tuple(variables), tuple(utilities)), codes, gains)
-
-
-def _unrolled(data: Trajectories) -> tuple[list[Variable], list[Ints], Sequence[Floats]]:
-    """A column for each variable at each step. A plain integer has no labels yet.
-
-    If some episodes end early, a flag marks them as over, which keeps them apart from the others.
-    """
-    variables, columns = [], []
-    for step in range(data.horizon + 1):
-        over = data.lengths <= step if step < data.horizon else data.lengths < step
-        if over.any():
-            variables.append(Variable(at_step(ENDED, step), (0, 1)))
-            columns.append(over.view(np.int8))
-        for (name, labels), column in zip(
-            data.observation_labels.items(), data.observations[step], strict=True
-        ):
-            variables.append(Variable(at_step(name, step), labels or ()))
-            columns.append(
-                column.astype(np.int16) if labels and column.dtype.kind == "f" else column
-            )
-        if step < data.horizon:
-            variables.append(Variable(at_step(ACTION, step), data.action_names, is_decision=True))
-            columns.append(data.actions[step])
-    return (
-        variables,
-        columns,
-        list(data.rewards * data.discount ** np.arange(data.horizon)[:, None]),
-    )
-
-
-def _from_trajectories(data: Trajectories) -> Table:
-    if len(data.action_names) > np.iinfo(np.int16).max:
-        raise InputError(
-            f"{len(data.action_names):,} actions are too many to learn from; the limit is 32,767."
-        )
-    variables, columns, rewards = _unrolled(data)
-    for index, variable in enumerate(variables):
-        if not variable.labels:
-            numbers, counts = np.unique(columns[index], return_counts=True)
-            variables[index] = (
-                measurement(variable.name, numbers.astype(float), counts)
-                if len(numbers) > MOST_EXACT_NUMBERS
-                else Variable(variable.name, tuple(numbers.tolist()))
-            )
-            columns[index] = variables[index].nearest(columns[index])
-    utilities = tuple(Utility(at_step(REWARD, step), step + 1) for step in range(data.horizon))
-    return Table.from_columns(Schema(tuple(variables), utilities, data.problem), columns, rewards)

@@ -10,7 +10,7 @@ import pandas as pd
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.errors import InputError, listing
 from spmn_planning.data.columns import Column
-from spmn_planning.data.encoding import as_frame, column_names
+from spmn_planning.data.frames import as_frame, column_names
 from spmn_planning.data.order import Names
 from spmn_planning.data.schema import fold, match_name
 from spmn_rollouts.trajectories import Labels, Trajectories

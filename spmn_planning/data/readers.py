@@ -107,7 +107,7 @@ def _explained(path: PathLike) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from None
 
 
-def _encoding_of(content: bytes) -> str:
+def _encoding_of(content: bytes | bytearray) -> str:
     encoding = chardet.detect(content, max_bytes=max(1, len(content)))["encoding"]
     if encoding is None:
         raise ValueError("it is neither Parquet, a workbook nor text.")
@@ -134,9 +134,11 @@ def _check_size(path: Path, size: int) -> None:
 
 def _as_utf8(path: Path, is_gzipped: bool) -> bytes:
     _check_size(path, path.stat().st_size)
+    content = bytearray()
     with gzip.open(path) if is_gzipped else path.open("rb") as stream:
-        content = stream.read(MAX_TEXT_BYTES + 1)
-    _check_size(path, len(content))
+        while piece := stream.read(_SAMPLE_BYTES):
+            content += piece
+            _check_size(path, len(content))
     text = content.decode(_encoding_of(content))
     del content
     if "\r" in text:

@@ -11,7 +11,8 @@ import pandas as pd
 
 from spmn_common.errors import InputError
 from spmn_planning.circuit.network import Network
-from spmn_planning.data.encoding import as_frame, to_table
+from spmn_planning.data.encoding import to_table
+from spmn_planning.data.frames import as_frame
 from spmn_planning.data.readers import read_data
 from spmn_planning.data.table import Table
 from spmn_planning.experiment.config import Config, DatasetConfig

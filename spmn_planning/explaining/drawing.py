@@ -50,7 +50,7 @@ def draw(
     require_at_least(1, most_nodes=most_nodes)
     titled = models if isinstance(models, Mapping) else {"": models}
     roots = [outline(model, most_nodes) for model in titled.values()]
-    widths = [_depth(root) + 0.2 for root in roots]
+    widths = [_depth(root) + 0.35 for root in roots]
     height = max(map(_height, roots))
     figure = Figure(figsize=(sum(widths) * _COLUMN, height * _ROW + _TITLE))
     top = height * _ROW / (height * _ROW + _TITLE)
@@ -61,7 +61,7 @@ def draw(
     ):
         margin = (height - _height(root)) / 2
         _place(axes, root, 0, margin)
-        axes.set(xlim=(-0.6, width - 0.6), ylim=(height, 0))
+        axes.set(xlim=(-0.45, width - 0.45), ylim=(height, 0))
         axes.set_axis_off()
         meu = (
             f", MEU {model.meu():,.7g}"
@@ -97,22 +97,18 @@ def _place(axes: Axes, box: Box, column: int, top: float) -> float:
         xs, ys = [column, column + 0.2, column + 0.2, column + 1], [middle, middle, end, end]
         axes.plot(xs, ys, color=colour, linewidth=width, zorder=1 + child.is_chosen)
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
-        _write(axes, column + 0.56, end, child.edge, backing, 6)
+        _write(axes, column + 0.56, end, child.edge, backing, 6, "center")
     outline_colour = "none" if box.kind == OMITTED else "#566171"
     shape = "circle,pad=0.25" if len(box.caption) == 1 else "round,pad=0.3"
     frame = {"boxstyle": shape, "facecolor": _COLOURS[box.kind], "edgecolor": outline_colour}
-    _write(
-        axes,
-        column,
-        middle,
-        box.caption,
-        frame | {"linewidth": 0.6},
-        11 if len(box.caption) == 1 else 6.5,
-    )
+    size, side = 11 if len(box.caption) == 1 else 6.5, "center" if box.children else "left"
+    _write(axes, column, middle, box.caption, frame | {"linewidth": 0.6}, size, side)
     return middle
 
 
-def _write(axes: Axes, x: float, y: float, text: str, frame: dict[str, Any], size: float) -> None:
+def _write(
+    axes: Axes, x: float, y: float, text: str, frame: dict[str, Any], size: float, side: str
+) -> None:
     printable = "".join(each if each.isprintable() or each == "\n" else " " for each in text)
     lines = [
         line
@@ -121,5 +117,5 @@ def _write(axes: Axes, x: float, y: float, text: str, frame: dict[str, Any], siz
         for line in printable.splitlines()
     ]
     if lines:
-        centred: dict[str, Any] = {"ha": "center", "va": "center"}
-        axes.text(x, y, "\n".join(lines), fontsize=size, bbox=frame, parse_math=False, **centred)
+        placed: dict[str, Any] = {"ha": side, "va": "center", "multialignment": "center"}
+        axes.text(x, y, "\n".join(lines), fontsize=size, bbox=frame, parse_math=False, **placed)

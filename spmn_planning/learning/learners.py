@@ -14,7 +14,8 @@ from spmn_common.arrays import Floats
 from spmn_common.errors import require_at_least, unknown_name
 from spmn_common.kernels import working_clock
 from spmn_planning.circuit.network import Network
-from spmn_planning.data.encoding import Data, encode_table, is_bare, to_table
+from spmn_planning.data.encoding import encode_table, to_table
+from spmn_planning.data.frames import Data, is_bare
 from spmn_planning.data.order import Names, Order
 from spmn_planning.learning.anytime import Iteration, Split, Stopping, iterate
 from spmn_planning.learning.methods import METHODS, Plan, Settings

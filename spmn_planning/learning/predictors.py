@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from spmn_common.arrays import Floats
 from spmn_planning.circuit.network import Network
-from spmn_planning.data.encoding import as_frame, encode_rows
+from spmn_planning.data.encoding import encode_rows
+from spmn_planning.data.frames import as_frame
 from spmn_planning.data.schema import MISSING, Schema
 from spmn_planning.learning.learners import AnytimeSPN, TableEstimator
 

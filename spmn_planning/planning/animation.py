@@ -4,14 +4,15 @@ from PIL import Image
 
 from spmn_common.files import PathLike, atomic_write
 from spmn_envs.gym.rendering import RENDER_METADATA, Renderer, named_state
-from spmn_envs.problems import Problem
+from spmn_envs.problems import Problem, as_problem
 from spmn_envs.simulator import Simulator, stream_key
 from spmn_planning.planning.evaluating import PolicyChoice, as_policy
 from spmn_rollouts.playing import EVALUATION_STREAM, play
 
 
-def save_gif(policy: PolicyChoice, problem: Problem, path: PathLike, seed: int = 0) -> None:
+def save_gif(policy: PolicyChoice, problem: Problem | str, path: PathLike, seed: int = 0) -> None:
     """Draw the first episode that `evaluate` plays with this seed, with pyRDDLGym's visualisers."""
+    problem = as_problem(problem)
     simulator = Simulator(problem, 1, stream_key(seed, EVALUATION_STREAM))
     renderer = Renderer(problem.text, problem.visualizer, problem.horizon)
 

@@ -32,7 +32,7 @@ def decide(model: RecurrentNetwork, given: Evidence) -> Decision:
     values = behind_the_choice(scores[None], (shares @ values)[None])[0]
     actions = np.arange(len(scores))
     ends = model.template.ends(states[:1].repeat(len(actions), axis=0), actions)
-    rows = model.template.rows_behind[ends[:, : len(frame.blocks) + 1]].min(axis=1) * is_tried
+    rows = model.template.fewest_rows(ends) * is_tried
     labels = frame.action.labels
     return Decision(
         frame.action.name,

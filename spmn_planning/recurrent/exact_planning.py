@@ -116,7 +116,7 @@ class Backups:
         self.rewards = template.rewards(ends).reshape(shape)
         self.going_on = template.chance_of_going_on(ends[:, blocks]).reshape(shape)
         self.successors = Successors(template, states, ends[:, :blocks])
-        self.rows = template.rows_behind[ends[:, : blocks + 1]].min(axis=1).reshape(shape)
+        self.rows = template.fewest_rows(ends).reshape(shape)
 
     def future(self, values: Floats) -> Floats:
         return self.going_on * self.successors.expect(values).reshape(self.rows.shape)

@@ -5,8 +5,6 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from spmn_common.arrays import Floats, Ints
 from spmn_common.kernels import kernel
-from spmn_planning.circuit.arrays import SUM
-from spmn_planning.circuit.passes import sets_beneath
 from spmn_planning.data.table import group_rows
 from spmn_planning.recurrent.memory import Register, clock, registers_on
 from spmn_planning.recurrent.steps import Episodes, Steps
@@ -96,10 +94,7 @@ def _commonest(codes: Ints, counts: Ints) -> Ints:
 
 def _unexplained(template: Template, steps: Steps) -> list[tuple[Ints, Ints, Floats]]:
     """For each uncertain outcome: its rows, their cells, and their errors in standard units."""
-    frame, circuit = template.frame, template.circuit
-    gates = np.flatnonzero(circuit.kind == SUM)
-    sets = sets_beneath(circuit, gates, circuit.variable[gates], len(frame.given))[template.roots]
-    asks = np.unpackbits(sets.view(np.uint8), axis=1, bitorder="little")[:, : len(frame.given)] > 0
+    frame, asks = template.frame, template.asked()
     inputs, trees = frame.inputs(steps.inputs[:-1].T, steps.inputs[-1]).T, len(frame.blocks)
     everywhere, followed = np.arange(len(steps.counts)), np.flatnonzero(steps.is_followed)
     outcomes = [(everywhere, asks[trees], [steps.goes_on])]

@@ -1,4 +1,4 @@
-"""Recurrent networks in model files, and loading a model of either kind."""
+"""Recurrent networks in model files."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 
 from spmn_common.arrays import Ints
-from spmn_common.errors import InputError
 from spmn_common.files import PathLike
 from spmn_planning.circuit.arrays import LEAF, PRODUCT, SUM, UTILITY, Circuit
-from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.storage import (
     Arrays,
     check_strengths,
-    network_parts,
-    opened,
     require_valid,
     write_archive,
 )
@@ -26,18 +22,10 @@ from spmn_planning.recurrent.template import Block, Frame, Template
 _SETTINGS = ("is_covered", "most_states", "horizon", "discount", "budget", "problem")
 
 
-def load(path: PathLike) -> Any:
-    """Read a model file: a `Network`, or a `RecurrentNetwork`."""
-    with opened(path) as (header, arrays):
-        if "language" in header:
-            raise InputError(f"{path} holds a language model. Use spmn lm, or load_language_model.")
-        if "recurrent" in header:
-            model: Network | RecurrentNetwork = _recurrent(header["recurrent"], arrays)
-        else:
-            model = Network(*network_parts(header, arrays))
-        require_valid(path, model.violations())
-        if isinstance(model, RecurrentNetwork):
-            _check_trees(model.template)
+def read_recurrent(path: PathLike, header: Any, arrays: Arrays) -> RecurrentNetwork:
+    model = _recurrent(header, arrays)
+    require_valid(path, model.violations())
+    _check_trees(model.template)
     return model
 
 

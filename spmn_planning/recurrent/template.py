@@ -148,6 +148,19 @@ class Template:
         usual, exceptions = _walk(self.circuit, self.roots, inputs, len(self.frame.state))
         return Options(usual, *exceptions.T)
 
+    def fewest_rows(self, ends: Ints) -> Floats:
+        """For each row of `ends`, the steps behind the thinnest leaf that bears on it."""
+        blocks = len(self.frame.blocks)
+        rows = self.rows_behind[ends[:, : blocks + 1]]
+        return np.where(self.chance_of_going_on(ends[:, blocks]) > 0, rows.min(axis=1), rows[:, -1])
+
+    def asked(self) -> Bools:
+        """[trees, given]: what each tree asks about."""
+        circuit, given = self.circuit, len(self.frame.given)
+        gates = np.flatnonzero(circuit.kind == SUM)
+        sets = sets_beneath(circuit, gates, circuit.variable[gates], given)[self.roots]
+        return np.unpackbits(sets.view(np.uint8), axis=1, bitorder="little")[:, :given] > 0
+
     def rewards(self, ends: Ints) -> Floats:
         return self.circuit.weight[self.circuit.first[ends[:, len(self.frame.blocks) + 2 :]]].sum(
             axis=1
@@ -163,10 +176,7 @@ class Template:
 
     def dependencies(self) -> dict[str, list[str]]:
         """For each variable of the next step and the reward, what its trees ask about."""
-        circuit, frame = self.circuit, self.frame
-        gates = np.flatnonzero(circuit.kind == SUM)
-        sets = sets_beneath(circuit, gates, circuit.variable[gates], len(frame.given))[self.roots]
-        asks = np.unpackbits(sets.view(np.uint8), axis=1, bitorder="little")
+        frame, asks = self.frame, self.asked()
         names = [each.name for each in (*frame.state, frame.action)] + [
             f"how many of ({', '.join(frame.state[each].name for each in members)})"
             for members in frame.tallies

@@ -10,7 +10,8 @@ from spmn_common.errors import InputError
 from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, SUM, Circuit
 from spmn_planning.circuit.bundles import lane_count, with_weights
 from spmn_planning.circuit.network import Network
-from spmn_planning.data.encoding import Data, encode_table
+from spmn_planning.data.encoding import encode_table
+from spmn_planning.data.frames import Data
 from spmn_planning.learning.online.matching import absorb
 from spmn_planning.learning.online.priors import rows_reaching, unshared
 
