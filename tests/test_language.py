@@ -91,10 +91,8 @@ def test_the_commands(tmp_path, spmn):
         next(iter(spmn("lm", "next", path, "the", "zebra", "sees", "--json")["probabilities"]))
         == "a"
     )
-    assert spmn("lm", "next", path, "the", "--sample", 11).split("\n")[1].split()[::3] == [
-        "the",
-        "a",
-    ]
+    lines = spmn("lm", "next", path, "--sample", 120).splitlines()
+    assert np.mean([line.split()[::3] == ["the", "a"] for line in lines]) > 0.7
     assert "holds a language model" in spmn("show", path, status=2)
     text.write_text("\n \n")
     assert "no words" in spmn("lm", "train", text, "--out", path, status=2)
