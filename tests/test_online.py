@@ -136,3 +136,15 @@ def test_a_failed_update_leaves_the_model(navigation_model, tmp_path, spmn):
     assert "Unknown column" in spmn("update", path, data, status=2)
     assert "Forgetting must be" in spmn("update", path, data, "--forgetting", 1, status=2)
     assert path.read_bytes() == before
+
+
+def test_choices_that_were_never_tried_are_learned_apart():
+    def log(choices):
+        x, d = np.tile([0, 1], 300), np.repeat(choices, 600 // len(choices))
+        return pd.DataFrame({"x": x, "d": d, "u": d * (2 * x - 1.0)})
+
+    first = log([0, 1, 2]).query("x == 0 or d == 0")
+    model = sp.update(
+        sp.LearnSPMN("x < d", "d", "u", random_state=0).fit(first).model_, log([1, 2])
+    )
+    assert model.decide({"x": 1}).values == pytest.approx({0: 0, 1: 1, 2: 2}, abs=0.05)

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 import spmn_planning as sp
+from spmn_planning.experiment.config import load_config
+from spmn_planning.experiment.folder import RunFolder
 
 STORED = Path(__file__).parent / "stored"
 
@@ -20,3 +22,28 @@ def test_version_1():
     assert (model.nodes, model.meu(), model.log_likelihood(episodes).mean()) == pytest.approx(
         (475, -9, -0.3142084)
     )
+
+
+def test_version_2():
+    mixture, policy, recurrent = (
+        sp.load(STORED / f"{name}-v2.spmn") for name in ("mixture", "policy", "recurrent")
+    )
+    language = sp.load_language_model(STORED / "language-v2.spmn")
+    found = (
+        mixture.probability({"a": "x"}, {"b": 1}),
+        mixture.strengths.sum(),
+        policy.decide({"b": 1}).stderr["y"],
+        policy.assessment.value,
+        recurrent.meu(),
+        recurrent.posterior.gram.sum(),
+        language.evaluate("a b a").perplexity,
+    )
+    assert found == pytest.approx(
+        (0.711853, 2104.34, 0.174494, -0.811134, 4.26243, 70228.0, 1.33936), rel=1e-4
+    )
+
+
+def test_a_run_folder_of_version_1_is_still_its_experiments(tmp_path):
+    (tmp_path / "config.toml").write_bytes((STORED / "run-config-v1.toml").read_bytes())
+    assert load_config(tmp_path / "config.toml") == load_config("quick")
+    RunFolder(tmp_path, "quick", load_config("quick"))

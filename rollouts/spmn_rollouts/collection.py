@@ -25,7 +25,8 @@ def collect(
 ) -> Trajectories:
     """Record episodes of a policy, by default the uniformly random one.
 
-    `problem` may also be a Gymnasium environment or its id. A policy for that is an `Agent`.
+    `problem` may also be a Gymnasium environment or its id. A policy for that is an `Agent`, or a
+    function from an observation to an action.
     """
     if is_environment(problem):
         return record(problem, episodes, seed, policy, COLLECTION_STREAM)

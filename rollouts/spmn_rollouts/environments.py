@@ -21,7 +21,7 @@ def is_environment(source: object) -> bool:
 def record(
     source: Any, episodes: int, seed: int, agent: Any = None, stream: int = 0
 ) -> Trajectories:
-    """Episodes of a uniformly random agent, or of one with `reset()` and `act(observation)`."""
+    """Episodes of a uniformly random agent, an `Agent`, or a function of the observation."""
     require_at_least(1, episodes=episodes)
     require_at_least(0, seed=seed)
     try:
@@ -39,10 +39,11 @@ def record(
         else np.array
     )
     seen, actions, rewards, lengths, endings, draws = [], [], [], [], [], list[int]()
+    act = getattr(agent, "act", agent)
     env.reset(seed=int(rng.integers(2**31)))
     for _ in range(episodes):
         observation, length, terminated, truncated = env.reset()[0], 0, False, False
-        if agent is not None:
+        if hasattr(agent, "reset"):
             agent.reset()
         while not (terminated or truncated):
             if (length := length + 1) > MAX_STEPS:
@@ -53,7 +54,7 @@ def record(
             seen.append(keep(observation))
             if agent is None and not draws:
                 draws = rng.choice(ids, 4096).tolist()
-            actions.append(draws.pop() if agent is None else agent.act(observation))
+            actions.append(draws.pop() if agent is None else act(observation))
             observation, reward, terminated, truncated, _ = env.step(actions[-1])
             rewards.append(reward)
         seen.append(keep(observation))

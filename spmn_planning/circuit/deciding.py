@@ -62,6 +62,8 @@ class Situation:
         self._flows = queries.flows(codes)
         nodes = np.flatnonzero((circuit.kind == MAX) & (circuit.variable == index))
         nodes = nodes[self._flows[nodes] > 0]
+        if not len(nodes):
+            raise InputError("The network rules out this evidence.")
         slots = circuit.first[nodes, None] + np.arange(len(self._rows))
         self._support = circuit.support[slots].sum(axis=0)
         self._errors = np.linalg.norm(self._flows[nodes, None] * circuit.error[slots], axis=0)

@@ -59,7 +59,11 @@ def learn(
         from spmn_planning.explaining.drawing import check_drawing
 
         check_drawing(drawing)
-    columns = {"observations": order, "action": decisions, "reward": utility}
+    columns = {
+        "observations": order and order.split("<")[0],
+        "action": decisions,
+        "reward": utility,
+    }
     roles = {"order": order, "decisions": decisions, "utility": utility}
     if method == RECURRENT:
         columns, roles = columns | {"episode": episode, "step": step}, {}

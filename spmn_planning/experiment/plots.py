@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from spmn_planning.experiment.results import METHOD_NAMES, CurveResult, DatasetResult, ProblemResult
 
@@ -51,6 +51,11 @@ def panel_svg(result: ProblemResult | DatasetResult | CurveResult, name: str) ->
         _draw_curves(axes, result, name)
     else:
         _draw_dataset(axes, result, name)
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            axis.set_major_locator(LogLocator(subs=(1, 3)))
+            axis.set_major_formatter(EngFormatter(sep="") if name == "nodes" else "{x:,g}")
+            axis.set_minor_formatter(NullFormatter())
     stream = io.BytesIO()
     figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None})
     return stream.getvalue()
@@ -78,6 +83,8 @@ def _draw_curves(axes: Axes, result: CurveResult, name: str) -> None:
             axes.axhline(heights[0], linestyle=":", **look)
     axes.set(xscale="log", yscale="log" if name == "effort" else "linear")
     axes.set_xlabel("episodes", fontsize=9)
+    if name == "score":
+        axes.set_ylim(-0.55, 1.1)
     if name != "effort":
         axes.legend(fontsize=7.5, loc="lower right", ncols=2, framealpha=0.8, edgecolor="none")
 
@@ -101,6 +108,15 @@ def _draw_dataset(axes: Axes, result: DatasetResult, name: str) -> None:
         axes.set_xlabel("seconds of learning")
     if name in ("nodes", "seconds"):
         axes.set_yscale("log")
+    if figure_name == "log_likelihood":
+        # The default's first network is fully factorised, and would flatten all the rest.
+        others = [
+            each.log_likelihood
+            for method, profile in result.methods.items()
+            for each in profile.iterations[method == "anytime" :]
+        ]
+        if others and (span := max(others) - min(others)):
+            axes.set_ylim(min(others) - 0.45 * span, max(others) + 0.05 * span)
     if name == "log_likelihood":
         axes.legend(fontsize=7.5, loc="lower right", frameon=False)
 

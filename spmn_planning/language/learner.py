@@ -25,7 +25,7 @@ MAX_TOKENS, MAX_VOCABULARY = 10_000_000, 200_000
 _HELD_OUT_ONE_IN, _MOST_HELD_OUT = 10, 100_000
 _CLASSES = (0.4, 1.5, 4.0, 10.0)
 """The classes of each partition, over the square root of the vocabulary's size."""
-_RATES = (0.05, 0.05, 0.05, 0.04, 0.04, 0.03, 0.03, 0.02, 0.015, 0.01, 0.005, 0.003)
+_RATES = np.interp(np.arange(20), [0, 4, 19], [0.05, 0.05, 0.002]).tolist()
 """One for each pass of the low-rank leaves over the text."""
 
 

@@ -10,7 +10,7 @@ from spmn_planning.language.text import CONTEXT
 
 RANK = 128
 _LARGEST_GROUP = 80
-_DROPOUT, _DECAY = 0.25, 1e-5
+_DROPOUT, _DECAY = 0.3, 1e-5
 
 
 class LowRank(NamedTuple):
@@ -87,6 +87,7 @@ def _pass(
     inputs, positions, outputs, biases = leaf[:4]
     chances, f, u = np.ones(len(targets)), np.float32, np.uint64
     hidden, pull, odds = np.empty(RANK, f), np.empty(RANK, f), np.empty(len(biases), f)
+    last = len(biases) - 1
     for index in range(len(targets)):
         for k in range(RANK):
             hidden[k] = pull[k] = 0
@@ -100,11 +101,23 @@ def _pass(
         group, own = leaf.group[targets[index]], leaf.row[targets[index]]
         for start, stop, true in ((0, first[0], group), (first[group], first[group + 1], own)):
             most, total = f(-1e30), 0.0
-            for row in range(start, stop):
-                score = biases[u(row)]
+            # Four rows at a time share their reads of the hidden vector. Extra ones do no harm.
+            for row in range(start, stop, 4):
+                a, b, c, d = (
+                    u(row),
+                    u(min(row + 1, last)),
+                    u(min(row + 2, last)),
+                    u(min(row + 3, last)),
+                )
+                one, two, three, four = biases[a], biases[b], biases[c], biases[d]
                 for k in range(RANK):
-                    score += hidden[k] * outputs[u(row), k]
-                odds[u(row)], most = score, max(most, score)
+                    one += hidden[k] * outputs[a, k]
+                    two += hidden[k] * outputs[b, k]
+                    three += hidden[k] * outputs[c, k]
+                    four += hidden[k] * outputs[d, k]
+                odds[a], odds[b], odds[c], odds[d] = one, two, three, four
+            for row in range(start, stop):
+                most = max(most, odds[u(row)])
             for row in range(start, stop):
                 odds[u(row)] = np.exp(max(odds[u(row)] - most, f(-40)))
                 total += odds[u(row)]

@@ -51,25 +51,32 @@ class Score(NamedTuple):
     """How many of them the vocabulary lacks."""
 
 
-def view(shape: Shape, partitions: list[Ints], contexts: Ints, targets: Ints) -> tuple[Ints, Ints]:
-    """A tree's features and targets. Nothing before the start of the sentence is asked about."""
-    features = np.empty((len(targets), shape.is_within + len(shape.features)), np.int32)
-    is_over = np.logical_or.accumulate(contexts[:, : max(shape.features)[0]] == 0, axis=1)
-    for column, (distance, partition) in enumerate(shape.features, shape.is_within):
-        words = contexts[:, distance - 1]
-        features[:, column] = words if partition == WORDS else partitions[partition][words]
-        if distance > 1:
-            features[is_over[:, distance - 2], column] = ABSENT
-    if shape.is_within:
-        features[:, 0] = partitions[shape.partition][targets]
-    is_class = shape.partition != WORDS and not shape.is_within
-    return features, partitions[shape.partition][targets] if is_class else targets
+class Views:
+    """Some rows as each tree sees them. Nothing before the start of the sentence is asked about."""
+
+    def __init__(self, partitions: list[Ints], contexts: Ints, targets: Ints) -> None:
+        self._partitions, self._words = partitions, [targets, *contexts.T]
+        self._columns: dict[tuple[int, int], Ints] = {}
+
+    def of(self, shape: Shape) -> tuple[Ints, Ints]:
+        """The features as [rows, depth], and the targets."""
+        own = [(0, shape.partition)] * shape.is_within
+        features = np.array([self.column(*each) for each in (*own, *shape.features)]).T
+        return features, self.column(0, WORDS if shape.is_within else shape.partition)
+
+    def column(self, distance: int, partition: int) -> Ints:
+        if (distance, partition) not in self._columns:
+            words = self._words[distance]
+            found = np.array(words if partition == WORDS else self._partitions[partition][words])
+            for nearer in self._words[1:distance]:
+                found[nearer == 0] = ABSENT
+            self._columns[distance, partition] = found
+        return self._columns[distance, partition]
 
 
 def grow(shape: Shape, partitions: list[Ints], tokens: Ints) -> CountTree:
-    return count_tree(
-        *view(shape, partitions, contexts_of(tokens)[:-1], tokens), int(shape.is_within)
-    )
+    views = Views(partitions, contexts_of(tokens)[:-1], tokens)
+    return count_tree(*views.of(shape), int(shape.is_within))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,13 +178,15 @@ class LanguageModel:
     ) -> tuple[Ints, dict[tuple[int, bool], list[Floats]]]:
         """Each row's kind of context, and what the trees and leaves under each sum give."""
         found: dict[tuple[int, bool], list[Floats]] = {}
+        views = Views(self.partitions, contexts, targets)
         for shape, tree in self.trees.items():
             base = np.full(len(targets), 1 / len(self.vocabulary))
             if shape.partition != WORDS:
-                classes = self.partitions[shape.partition]
-                sizes = np.bincount(classes)
-                base[:] = 1 / (sizes[classes[targets]] if shape.is_within else len(sizes))
-            chances, reached = walk(tree, *view(shape, self.partitions, contexts, targets), base)
+                sizes = np.bincount(self.partitions[shape.partition])
+                base[:] = 1 / (
+                    sizes[views.column(0, shape.partition)] if shape.is_within else len(sizes)
+                )
+            chances, reached = walk(tree, *views.of(shape), base)
             found.setdefault(shape[1:], []).append(chances)
             if shape == FIVE_GRAM:
                 node, depth = reached.T

@@ -16,7 +16,8 @@ from spmn_planning.learning.anytime import Split
 from spmn_planning.learning.limits import Deadline
 from spmn_planning.learning.mixtures.search import mixture_steps
 
-_ITERATIONS = 10
+_ITERATIONS, _MOST_CELLS, _NODES_PER_VARIABLE = 8, 1 << 18, 400
+"""The mixture is kept modest, since the first iteration waits for it."""
 _MOST_RANGES, _MOST_OUTCOMES = 8, 32
 
 
@@ -25,9 +26,12 @@ def without_gaps(split: Split, seed: int | None) -> Split:
     if not any(table.has_gaps.any() for table in tables):
         return split
     outcome = _Outcomes(split.whole)
-    steps = mixture_steps(Split(*map(outcome.folded_into, split)), None, seed, Deadline())
-    *_, last = itertools.islice(steps, _ITERATIONS)
     rng = np.random.default_rng(seed)
+    rows = max(1_000, _MOST_CELLS // len(split.whole.codes))
+    sample = outcome.folded_into(split.whole.at_most(rows, rng))
+    budget = _NODES_PER_VARIABLE * len(sample.codes)
+    steps = mixture_steps(Split.of(sample, None, seed), budget, seed, Deadline())
+    *_, last = itertools.islice(steps, _ITERATIONS)
 
     def filled(table: Table) -> Table:
         rows = outcome.folded_into(table).rows

@@ -15,7 +15,7 @@ from spmn_common.errors import require_at_least, unknown_name
 from spmn_common.kernels import working_clock
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.encoding import encode_table, to_table
-from spmn_planning.data.frames import Data, is_bare
+from spmn_planning.data.frames import Data, column_names, is_bare
 from spmn_planning.data.order import Names, Order
 from spmn_planning.learning.anytime import Iteration, Split, Stopping, iterate
 from spmn_planning.learning.methods import METHODS, Plan, Settings
@@ -35,7 +35,9 @@ class TableEstimator(BaseEstimator):
     def _checked(self, data: Any, reset: bool) -> Any:
         """Arrays follow scikit-learn's rules. A frame's columns are matched by name."""
         if isinstance(data, pd.DataFrame) and reset:
-            return validate_data(self, data.rename(columns=str), skip_check_array=True)
+            self.n_features_in_ = data.shape[1]
+            self.feature_names_in_ = np.array(column_names(data), object)
+            return data
         if not is_bare(data):
             return data
         kind = object if isinstance(data, list | tuple) else None

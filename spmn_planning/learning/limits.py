@@ -83,7 +83,8 @@ def published_schedule(schema: Schema, steps: int) -> Iterator[Limits]:
 
 def svd_schedule() -> list[Limits]:
     return [
-        Limits(splitter="svd", rank_one_penalty=each, most_plain_values=0) for each in (2.0, 1.7)
+        Limits(splitter="svd", rank_one_penalty=each, most_plain_values=0)
+        for each in (2.0, 1.85, 1.7, 1.4)
     ]
 
 

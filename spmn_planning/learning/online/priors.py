@@ -27,8 +27,8 @@ def rows_reaching(circuit: Circuit, rows: float) -> Floats:
 def unshared(circuit: Circuit) -> Circuit:
     """Give each way to a node its own copy, since nodes that are equal now need not stay so.
 
-    Max nodes stay shared, as do parts with nothing to learn, and those that stand in where the
-    data never went. A network that would grow too large stays as it is.
+    Max nodes stay shared, as do parts with nothing to learn, and those that stand in for
+    observations never seen. A network that would grow too large stays as it is.
     """
     degree, is_free = np.diff(circuit.first), _has_parameters(circuit)
     origins, children = [np.arange(len(degree))], [circuit.child.astype(np.int64)]
@@ -37,7 +37,8 @@ def unshared(circuit: Circuit) -> Circuit:
     count = len(degree)
     while len(slots):
         below = circuit.child[slots]
-        is_copied = (below != NONE) & is_free[below] & (circuit.support[slots] > 0)
+        is_own = (circuit.support[slots] > 0) | (circuit.kind[owners[slots]] == MAX)
+        is_copied = (below != NONE) & is_free[below] & is_own
         below = below[is_copied]
         children[-1][places[is_copied]] = count + np.arange(len(below))
         if (count := count + len(below)) > _MOST_NODES:
