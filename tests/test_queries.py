@@ -137,3 +137,14 @@ def test_the_commands(world, tmp_path, spmn):
     filled = pd.read_csv(tmp_path / "f.csv")
     assert (set(filled.d), set(filled.note)) == ({0, 1}, {"'=1+1"})
     assert "├─ [0." in spmn("show", path)
+
+
+def test_a_filled_file_with_decimal_commas_reads_back(tmp_path, spmn):
+    heat = np.random.default_rng(0).normal(38, 1, 300).round(2)
+    frame = pd.DataFrame({"heat": heat, "hot": heat > 38}).mask(np.eye(300, 2, dtype=bool))
+    frame.to_csv(data := tmp_path / "log.csv", sep=";", decimal=",", index=False)
+    spmn("learn", data, "--max-nodes", 30, "--out", tmp_path / "m")
+    spmn("impute", tmp_path / "m", data, "--out", tmp_path / "filled.csv")
+    filled = pd.read_csv(tmp_path / "filled.csv").heat
+    assert (filled[1:] == heat[1:]).all()
+    assert (filled[0] > 38) == (heat[0] > 38)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from spmn_common.arrays import Bools, Floats, Ints
-from spmn_common.errors import InputError, require_at_least
+from spmn_common.errors import InputError, TooLargeError, require_at_least
 from spmn_common.files import PathLike
 from spmn_planning.circuit import deciding, storage, validity
 from spmn_planning.circuit.arrays import Circuit
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from spmn_planning.data.frames import Data
+
+MAX_SAMPLED_CELLS = 500_000_000
 
 Evidence = Mapping[str, Any]
 """Values of observations and decisions, by name."""
@@ -145,6 +147,8 @@ class Network:
 
         require_at_least(1, rows=rows)
         known, _ = self._cases(given)
+        if known.size * rows > MAX_SAMPLED_CELLS:
+            raise TooLargeError(f"One sample may have at most {MAX_SAMPLED_CELLS:,} cells.")
         drawn = self.queries.sample(known, np.full(len(known), rows), np.random.default_rng(seed))
         return decode(drawn, self.schema, given, rows).reset_index(drop=True)
 

@@ -61,6 +61,9 @@ def with_gaps_filled(
         is_measured = variable.cuts or any(isinstance(each, float) for each in variable.labels)
         original = frame.iloc[:, positions[index]]
         cells = original.to_numpy(object, copy=True)
+        if is_measured:
+            # Text such as `38,5` would not read back beside the numbers that fill its gaps.
+            cells = Column.of(variable.name, original).cells(as_numbers=True).astype(object)
         cells[empty] = chances @ values.astype(float) if is_measured else values[chances.argmax(1)]
         filled = pd.Series(cells, frame.index).infer_objects()
         frame.isetitem(positions[index], filled)

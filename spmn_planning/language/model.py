@@ -127,7 +127,7 @@ class LanguageModel:
         if with_kneser_ney:
             found = (found + self.kneser_ney().probabilities(text)) / 2
         known = set(self.vocabulary.words)
-        unknown = sum(word not in known for word in text.split())
+        unknown = sum(word not in known for word in words_of(text))
         return Score(math.exp(-np.log(found).mean()), len(found), unknown)
 
     def kneser_ney(self) -> "LanguageModel":

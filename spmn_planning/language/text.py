@@ -1,6 +1,7 @@
 """Plain text as numbered words. Each line is a sentence, and spaces part its words."""
 
 import functools
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -17,7 +18,8 @@ CONTEXT = 8
 
 def words_of(text: str) -> list[str]:
     """With END after each line that is not empty."""
-    return [word for line in text.splitlines() if line.strip() for word in (*line.split(), END)]
+    lines = unicodedata.normalize("NFC", text).splitlines()
+    return [word for line in lines if line.strip() for word in (*line.split(), END)]
 
 
 @dataclass(frozen=True)
