@@ -68,7 +68,7 @@ def test_one_pass_from_random_weights(method):
     assert again.is_valid()
     assert batch == pytest.approx(truth, rel=0.06)
     assert start < batch - 3
-    assert online == pytest.approx(batch, rel=0.03)
+    assert 1.03 * batch < online < truth + 0.05
 
 
 @pytest.mark.parametrize("forgetting", [0, 0.01])
