@@ -1,15 +1,12 @@
 """Evaluating models and policies on a problem."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 from spmn_common.errors import InputError, require_at_least, unknown_name
 from spmn_envs.exact.solver import solve
 from spmn_envs.problems import Problem, as_problem
 from spmn_planning.circuit.network import Network
-from spmn_planning.planning.baselines import NoopPolicy
 from spmn_planning.planning.policy import NetworkPolicy
-from spmn_planning.planning.recurrent_policy import RecurrentPolicy
-from spmn_planning.recurrent.model import RecurrentNetwork
 from spmn_rollouts.engines import EngineChoice, open_engine
 from spmn_rollouts.environments import is_environment, record
 from spmn_rollouts.evaluation import (
@@ -23,31 +20,46 @@ from spmn_rollouts.evaluation import (
 from spmn_rollouts.playing import EVALUATION_STREAM
 from spmn_rollouts.policies import OptimalPolicy, Policy, RandomPolicy
 
-Model = Network | RecurrentNetwork
-PolicyChoice = Model | Policy | str
+# The recurrent and baseline modules are slow to import, so they load only when they are used.
+if TYPE_CHECKING:
+    from spmn_planning.planning.recurrent_policy import RecurrentPolicy
+    from spmn_planning.recurrent.model import RecurrentNetwork
+
+Model: TypeAlias = "Network | RecurrentNetwork"
+PolicyChoice: TypeAlias = "Model | Policy | str"
 NAMED_POLICIES = ("random", "noop", "optimal")
 _ENVIRONMENT_RUNS = 40
 
 
-def model_policy(model: Model, problem: Problem | None) -> NetworkPolicy | RecurrentPolicy:
+def _is_model(candidate: object) -> TypeGuard[Model]:
+    return isinstance(candidate, Network) or hasattr(candidate, "replanned")
+
+
+def model_policy(model: Model, problem: Problem | None) -> "NetworkPolicy | RecurrentPolicy":
     if isinstance(model, Network):
         return NetworkPolicy(model, problem)
+    from spmn_planning.planning.recurrent_policy import RecurrentPolicy
+
     return RecurrentPolicy(model, problem)
 
 
 def as_policy(policy: PolicyChoice, problem: Problem) -> Policy:
-    if isinstance(policy, Model):
+    if _is_model(policy):
         return model_policy(policy, problem)
     if isinstance(policy, str):
         if policy not in NAMED_POLICIES:
             raise unknown_name("policy", policy, NAMED_POLICIES)
         if policy == "optimal":
             return OptimalPolicy(solve(problem))
-        return RandomPolicy() if policy == "random" else NoopPolicy()
+        if policy == "random":
+            return RandomPolicy()
+        from spmn_planning.planning.baselines import NoopPolicy
+
+        return NoopPolicy()
     # An agent has an `act` too, but one that takes an observation and not a turn.
     if isinstance(policy, Policy) and not hasattr(policy, "sample_action"):
         return policy
-    if isinstance(model := getattr(policy, "model_", getattr(policy, "model", None)), Model):
+    if _is_model(model := getattr(policy, "model_", getattr(policy, "model", None))):
         return model_policy(model, problem)
     if not isinstance(policy, Policy):
         raise InputError(f"{policy!r} is neither a fitted model nor an object with act(turn).")
@@ -106,15 +118,9 @@ def _play(policy: Any, env: Any, batches: int, runs: int, seed: int) -> Evaluati
 
     require_at_least(1, batches=batches, runs=runs)
     model = getattr(policy, "model_", policy)
-    if not (isinstance(model, Model | Agent) or policy == "random"):
+    if not (_is_model(model) or isinstance(model, Agent) or policy == "random"):
         raise InputError("A Gymnasium environment can evaluate a model, an agent or 'random'.")
-    agent = (
-        Agent(model, seed=seed)
-        if isinstance(model, Model)
-        else None
-        if policy == "random"
-        else model
-    )
+    agent = Agent(model, seed=seed) if _is_model(model) else None if policy == "random" else model
     returns = record(env, batches * runs, seed, agent, EVALUATION_STREAM).returns
     means = returns.reshape(batches, runs).mean(axis=1)
     return Evaluation(
