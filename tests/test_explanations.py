@@ -126,3 +126,8 @@ def test_the_commands_keep_a_users_text_as_text(tmp_path, spmn):
     assert (decided["choice"], sum(decided["rows"].values())) == ("[red]", frame.forecast.sum())
     assert decided["value_of_information"]["rain"] == pytest.approx(2, abs=0.4)
     assert "must end in" in spmn("show", model, "--out", tmp_path / "m.txt", status=2)
+
+
+def test_a_context_that_is_all_but_ruled_out_adds_no_rows(navigation_model):
+    found = navigation_model.decide({"action@0": "move-west", "robot-at___x1__y1@1": 1})
+    assert list(found.rows.values()) == pytest.approx([30_000 / 16] * 4, rel=0.1)

@@ -65,7 +65,11 @@ class Situation:
         if not len(nodes):
             raise InputError("The network rules out this evidence.")
         slots = circuit.first[nodes, None] + np.arange(len(self._rows))
-        self._support = circuit.support[slots].sum(axis=0)
+        # Several contexts count by their share of the situation, as in an effective sample size.
+        rows = circuit.support[slots]
+        shares = self._flows[nodes, None] * (rows > 0)
+        spread = (shares**2 / np.maximum(rows, 1)).sum(axis=0)
+        self._support = np.round(shares.sum(axis=0) ** 2 / np.maximum(spread, 1e-300)).astype(int)
         self._errors = np.linalg.norm(self._flows[nodes, None] * circuit.error[slots], axis=0)
 
     def decide(self, seed: int | None) -> Decision:
