@@ -17,6 +17,12 @@ def offsets(sizes: Any) -> Ints:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
+def ranges(starts: Ints, sizes: Ints) -> Ints:
+    """The ranges with these starts and sizes, laid end to end."""
+    places = offsets(sizes)
+    return np.arange(places[-1]) + (starts - places[:-1]).repeat(sizes)
+
+
 def narrowest(low: int, high: int) -> np.dtype:
     """The smallest signed integer type that holds `low` to `high`."""
     return np.min_scalar_type(min(int(low), -int(high) - 1))

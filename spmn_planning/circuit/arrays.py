@@ -44,6 +44,9 @@ class Circuit(NamedTuple):
     error: Floats
     """For a choice, the standard error of its value, or NaN if that is not known."""
 
+    def copy(self) -> "Circuit":
+        return Circuit._make(map(np.copy, self))
+
     def owners(self) -> Ints:
         """The node that each slot belongs to."""
         return np.repeat(np.arange(len(self.kind)), np.diff(self.first))

@@ -46,7 +46,7 @@ class _Part:
 
     def log_likelihood(self, codes: Ints) -> Floats:
         """`codes` is [variables, rows]."""
-        if self.fast is None and len(self.log_shares) == 1 and columnar.suits(self.circuit):
+        if self._is_columnar:
             return (
                 columnar.log_likelihoods(self.circuit, self.log_weights[:, 0], codes)
                 + self.log_shares
@@ -59,6 +59,10 @@ class _Part:
             rows = np.ascontiguousarray(codes[:, general].T)
             found[general] = log_sum_exp(self.lane_values(rows), axis=1)
         return found
+
+    @functools.cached_property
+    def _is_columnar(self) -> bool:
+        return self.fast is None and len(self.log_shares) == 1 and columnar.suits(self.circuit)
 
     @functools.cached_property
     def fast(self) -> tuple[Selector, Sweep] | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spmn_common.arrays import Bools, Floats, Ints, offsets
+from spmn_common.arrays import Bools, Floats, Ints, offsets, ranges
 from spmn_common.kernels import kernel
 from spmn_planning.circuit.arrays import BRANCH, LEAF, NONE, PRODUCT, Circuit
 
@@ -83,8 +83,8 @@ def _as_tree(circuit: Circuit, count: int) -> _Tree | None:
     sources = np.append(np.flatnonzero(kind[owners] == BRANCH), len(variable))
     below = np.append(circuit.child[sources[:-1]], len(kind) - 1)
     fans = np.where(kind[below] == PRODUCT, np.diff(first)[below], 1)
+    factor = ranges(first[below], fans)
     sources, below = sources.repeat(fans), below.repeat(fans)
-    factor = first[below] + np.arange(len(below)) - offsets(fans)[:-1].repeat(fans)
     nodes = np.where(kind[below] == PRODUCT, circuit.child[factor], below)
     reached, origin = circuit.variable[nodes], np.append(variable, count)[sources]
     parent = np.full(count, count)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from spmn_common.arrays import Bools, Floats, Ints, offsets
+from spmn_common.arrays import Bools, Floats, Ints, ranges
 from spmn_common.errors import TooLargeError
 from spmn_planning.circuit.arrays import NONE
 from spmn_planning.data.table import group_rows
@@ -207,8 +207,7 @@ def _half(chances: sparse.csr_array, codes: Ints, leaves: Ints) -> _Half:
 def _fan_out(chances: sparse.csr_array, leaves: Ints) -> tuple[Ints, Ints]:
     """For each value of each leaf: which leaf it is of, and its entry in `chances`."""
     sizes = chances.indptr[leaves + 1] - chances.indptr[leaves]
-    parent = np.arange(len(leaves)).repeat(sizes)
-    return parent, np.arange(len(parent)) + (chances.indptr[leaves] - offsets(sizes)[:-1])[parent]
+    return np.arange(len(leaves)).repeat(sizes), ranges(chances.indptr[leaves], sizes)
 
 
 def _every_pair(template: Template, states: Ints) -> tuple[Ints, Bools]:

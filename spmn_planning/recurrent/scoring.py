@@ -24,7 +24,7 @@ def score_steps(template: Template, steps: Steps) -> tuple[Floats, Floats]:
 
 def by_episode(episodes: Episodes, values: Floats) -> Floats:
     """Add up one value for each of `every_step`."""
-    return np.bincount(np.flatnonzero(episodes.is_taken) % len(episodes), values, len(episodes))
+    return np.bincount(episodes.episode_of_step, values, len(episodes))
 
 
 def episode_log_likelihoods(template: Template, data: object) -> Floats:

@@ -113,11 +113,16 @@ class Episodes:
         """[T, episodes]"""
         return np.arange(len(self.actions))[:, None] < self.lengths
 
+    @functools.cached_property
+    def episode_of_step(self) -> Ints:
+        """In the order of `is_taken`."""
+        return np.nonzero(self.is_taken)[1]
+
     def every_step(self) -> Steps:
         """In the order of `is_taken`, with repeats."""
         taken = np.flatnonzero(self.is_taken)
         is_last = (np.arange(1, len(self.actions) + 1)[:, None] == self.lengths).ravel()[taken]
-        has_ended = is_last & self.terminated[taken % len(self)]
+        has_ended = is_last & self.terminated[self.episode_of_step]
         is_followed = ~has_ended & (self.has_final_observations | ~is_last)
         states = self.states.reshape(len(self.states), -1)
         return Steps(

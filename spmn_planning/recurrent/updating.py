@@ -53,7 +53,7 @@ def update(model: Any, data: Any, forgetting: float = 0.0, **reading: Any) -> An
 def _after(model: RecurrentNetwork, data: Trajectories, memory: float) -> RecurrentNetwork:
     frame = model.template.frame
     episodes = Episodes.of(data, frame.observations, frame.action).remembering(*frame.registers)
-    steps, episode = episodes.every_step(), np.flatnonzero(episodes.is_taken) % len(episodes)
+    steps, episode = episodes.every_step(), episodes.episode_of_step
     order = np.argsort(episode, kind="stable")
     states, actions, times = steps.inputs[:-1].T, steps.inputs[-1], 1 + episode
     following = np.where(steps.is_followed[:, None], frame.block_codes(steps.following.T), -1)
@@ -62,8 +62,9 @@ def _after(model: RecurrentNetwork, data: Trajectories, memory: float) -> Recurr
     circuit, (strengths, gram) = _posterior(model)
     template, nothing = Template(frame, circuit), np.zeros((len(rows), 0))
     learn_rows(circuit, strengths, rows[order].astype(np.int16), nothing, times[order], memory)
-    slots = np.flatnonzero((circuit.kind[circuit.owners()] == LEAF) & (circuit.support > 0))
-    circuit.support[slots] = 1 + np.round(circuit.weight * strengths[circuit.owners()])[slots]
+    owners = circuit.owners()
+    slots = np.flatnonzero((circuit.kind[owners] == LEAF) & (circuit.support > 0))
+    circuit.support[slots] = 1 + np.round(circuit.weight * strengths[owners])[slots]
 
     # The reward is linear in its terms, so its posterior is that of recursive least squares.
     ends = template.ends(states, actions)
@@ -89,16 +90,14 @@ def _after(model: RecurrentNetwork, data: Trajectories, memory: float) -> Recurr
 def _posterior(model: RecurrentNetwork) -> tuple[Circuit, Posterior]:
     if model.posterior is not None:
         strengths, gram = model.posterior
-        return Circuit._make(map(np.copy, model.template.circuit)), Posterior(
-            strengths.copy(), gram
-        )
+        return model.template.circuit.copy(), Posterior(strengths.copy(), gram)
     template = Template(model.template.frame, unshared(model.template.circuit))
     states, counts = (each[:_PRIOR_STATES] for each in model.seen)
     state, action = np.nonzero(is_logged := template.is_logged(template.options(states)))
     weights = (counts / is_logged.sum(axis=1))[state] * model.seen.counts.sum() / counts.sum()
     design = _design(template, template.ends(states[state], action))
     prior = Posterior(template.rows_behind + 1, (design.T * weights) @ design)
-    return Circuit._make(map(np.copy, template.circuit)), prior
+    return template.circuit.copy(), prior
 
 
 def _earning_nodes(template: Template) -> Ints:

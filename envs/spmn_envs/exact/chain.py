@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from spmn_common.arrays import Bools, Floats, Ints
+from spmn_common.arrays import Bools, Floats, Ints, ranges
 from spmn_common.errors import TooLargeError
 from spmn_envs.exact.outcomes import Batch, list_outcomes
 from spmn_envs.exact.products import Products, list_states, support_sizes
@@ -85,10 +85,7 @@ class Chain:
     def pairs_of(self, states: Ints) -> tuple[Ints, Ints]:
         """The pairs of the given states, each with its position in `states`."""
         counts = np.diff(self.first_pair)[states]
-        position = np.repeat(np.arange(len(states)), counts)
-        return np.arange(len(position)) + (self.first_pair[states + 1] - counts.cumsum())[
-            position
-        ], position
+        return ranges(self.first_pair[states], counts), np.arange(len(states)).repeat(counts)
 
 
 def explore(problem: Problem, steps: float, budget: Budget, observations: bool = False) -> Chain:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spmn_common.arrays import Floats, Ints, offsets
+from spmn_common.arrays import Floats, Ints, offsets, ranges
 from spmn_planning.circuit.arrays import LEAF, PRODUCT, SUM, UTILITY
 from spmn_planning.circuit.builder import Builder
 from spmn_planning.learning.density.rdc import split_by_rdc
@@ -66,8 +66,6 @@ class DensityGrower:
             counts = histograms(tasks)
             marginals = _smoothed(tasks.first_slot, counts, totals[:, None], priors, self.limits)
             if self.limits.as_published:
-                sizes = np.diff(tasks.first_slot)
-                marginals = (counts + 1) / (totals[:, None] + sizes.repeat(sizes))
                 finished |= totals < PUBLISHED_LEAST_ROWS
             if depth == 1:
                 root_marginals = marginals
@@ -163,8 +161,10 @@ class DensityGrower:
 def _smoothed(
     first_slot: Ints, counts: Floats, totals: Floats, priors: Floats, limits: Limits
 ) -> Floats:
-    """A variable with many values leans on its priors as far as they fit."""
+    """Laplace's rule as published. Otherwise, many values lean on priors as far as those fit."""
     sizes = np.diff(first_slot)
+    if limits.as_published:
+        return (counts + 1) / (totals + sizes.repeat(sizes))
     strength = np.full(len(sizes), PRIOR_ROWS)
     if (is_large := sizes > limits.most_plain_values).any():
         errors, purity = (
@@ -180,6 +180,5 @@ def _smoothed(
 def _select(tasks: Tasks, chosen: Ints, scope: np.ndarray) -> Tasks:
     """New tasks with the rows of the chosen ones."""
     sizes = np.diff(tasks.starts)[chosen]
-    starts = offsets(sizes)
-    entries = np.arange(starts[-1]) + (tasks.starts[chosen] - starts[:-1]).repeat(sizes)
-    return tasks._replace(rows=tasks.rows[entries], starts=starts, scope=scope)
+    rows = tasks.rows[ranges(tasks.starts[chosen], sizes)]
+    return tasks._replace(rows=rows, starts=offsets(sizes), scope=scope)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spmn_common.arrays import Floats, Ints, offsets
+from spmn_common.arrays import Floats, Ints, offsets, ranges
 from spmn_common.kernels import kernel
 from spmn_planning.circuit.arrays import LEAF, MAX, NONE, PRODUCT, Circuit
 
@@ -71,8 +71,7 @@ def unshared(circuit: Circuit) -> Circuit:
 
 
 def _slots_of(first: Ints, nodes: Ints) -> Ints:
-    sizes = first[nodes + 1] - first[nodes]
-    return np.arange(sizes.sum()) + (first[nodes] - offsets(sizes)[:-1]).repeat(sizes)
+    return ranges(first[nodes], first[nodes + 1] - first[nodes])
 
 
 @kernel

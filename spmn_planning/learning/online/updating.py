@@ -70,7 +70,7 @@ def _posterior(model: Network) -> tuple[Circuit, Floats]:
     circuit = model.circuit
     if model.strengths is None and lane_count(model.bundles) == 1 and BRANCH not in circuit.kind:
         circuit = unshared(circuit)
-    circuit = Circuit._make(map(np.copy, circuit))
+    circuit = circuit.copy()
     if model.strengths is None:
         return circuit, rows_reaching(circuit, float(model.rows or _ASSUMED_ROWS))
     return circuit, model.strengths.copy()
