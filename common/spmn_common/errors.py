@@ -40,3 +40,10 @@ def require_at_least(minimum: int, **values: float) -> None:
     for name, value in values.items():
         if not value >= minimum:
             raise InputError(f"{name} must be at least {minimum}, not {value}.")
+
+
+def require_at_most(maximum: int, **values: float) -> None:
+    """Refuse any of the named settings that is past its limit."""
+    for name, value in values.items():
+        if value > maximum:
+            raise TooLargeError(f"{name} may be at most {maximum:,}, not {value:,}.")

@@ -8,18 +8,18 @@ from typing import Any
 import numba
 from numba.core import event
 
+from spmn_common.kernel_cache import KernelCache
+
 logger = logging.getLogger("spmn")
 _our_modules: set[str] = set()
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile on first call and cache on disk.
-
-    Numba's cache does not notice a change in another file, so kernels that call each other must
-    share a file.
-    """
+    """Compile on first call, and cache on disk."""
     _our_modules.add(function.__module__)
-    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 def vector_kernel(function: Callable[..., Any]) -> Any:

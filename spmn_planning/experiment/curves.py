@@ -1,75 +1,68 @@
 """Learning curves on one problem: each method's value by the number of episodes, over seeds."""
 
 import time
-from concurrent.futures import Future
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from spmn_common.errors import TooLargeError
-from spmn_envs.exact.chain import CHEAP
-from spmn_envs.exact.solver import solve
 from spmn_envs.problems import Problem
 from spmn_planning.experiment.config import Config
 from spmn_planning.experiment.results import CurvePoint, CurveResult
+from spmn_planning.experiment.study import Study
 from spmn_planning.planning.baselines import BASELINES
 from spmn_planning.planning.evaluating import PolicyChoice, as_policy, evaluate
 from spmn_rollouts.collection import collect
-from spmn_rollouts.engines import Engine
 from spmn_rollouts.evaluation import cheap_exact_value
 
 _UNTAUGHT = ("random", "noop")
 
 
-class CurveStudy:
+@dataclass
+class CurveStudy(Study):
     """Hands every method, number of episodes and seed to the engine as one task."""
 
-    def __init__(self, title: str, problem: Problem, config: Config, engine: Engine) -> None:
-        assert config.curves is not None
-        self.title, curves, shared = title, config.curves, engine.share(problem)
-        try:
-            self._solution = solve(problem, budget=CHEAP) if config.evaluation.exact else None
-        except TooLargeError:
-            self._solution = None
-        self._tasks = {
-            (method, episodes): [
-                engine.submit(_trial, shared, method, episodes, config.seed + seed, config)
-                for seed in range(1 if method in _UNTAUGHT else curves.seeds)
-            ]
-            for method in (config.learning.method, *curves.baselines)
+    problem: Problem
+
+    def start(self) -> None:
+        self.solve(self.problem)
+        shared = self.engine.share(self.problem)
+        for (method, episodes), seeds in self._trials().items():
+            for seed in seeds:
+                name, task = (
+                    self.piece(method, episodes, seed),
+                    (method, episodes, seed, self.config),
+                )
+                self.progress.submit(name, self.engine.submit, _trial, shared, *task)
+
+    def result(self) -> CurveResult | None:
+        """Of the points whose seeds have all finished."""
+        from scipy.special import stdtrit
+
+        (optimal, random), points = self.optimal_and_random, []
+        for point, seeds in self._trials().items():
+            trials = [self.progress.get(self.piece(*point, seed)) for seed in seeds]
+            if None in trials:
+                continue
+            values, seconds = np.transpose(trials)
+            margin = score = None
+            if (count := len(values)) > 1:
+                margin = float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5)
+            if optimal is not None and random is not None and optimal > random:
+                score = float(values.mean() - random) / (optimal - random)
+            points.append(
+                CurvePoint(*point, values.mean(), margin, score, seconds.mean(), values.tolist())
+            )
+        return CurveResult(optimal, random, points, self.problem.is_pomdp) if points else None
+
+    def _trials(self) -> dict[tuple[str, int], range]:
+        """The seeds for each method and number of episodes."""
+        curves, first = self.config.curves, self.config.seed
+        assert curves is not None
+        return {
+            (method, episodes): range(first, first + (1 if method in _UNTAUGHT else curves.seeds))
+            for method in (self.config.learning.method, *curves.baselines)
             for episodes in ([0] if method in _UNTAUGHT else curves.episodes)
         }
-
-    @property
-    def tasks(self) -> list[Future[Any]]:
-        return [task for tasks in self._tasks.values() for task in tasks]
-
-    def result(self) -> CurveResult:
-        """Of the points whose seeds have all finished."""
-        from scipy.stats import t
-
-        solution, points = self._solution, []
-        for (method, episodes), tasks in self._tasks.items():
-            if not all(task.done() and task.exception() is None for task in tasks):
-                continue
-            values, seconds = np.transpose([task.result() for task in tasks])
-            margin = score = None
-            if len(values) > 1:
-                margin = float(
-                    t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5
-                )
-            if solution and solution.value > solution.random:
-                score = float(values.mean() - solution.random) / (solution.value - solution.random)
-            points.append(
-                CurvePoint(
-                    method, episodes, values.mean(), margin, score, seconds.mean(), values.tolist()
-                )
-            )
-        return (
-            CurveResult(solution.value, solution.random, points)
-            if solution
-            else CurveResult(None, None, points)
-        )
 
 
 def _trial(
@@ -87,11 +80,8 @@ def _trial(
             .fit(data)
             .model_
         )
-    seconds, policy, rollouts = (
-        time.perf_counter() - started,
-        as_policy(policy, problem),
-        config.evaluation,
-    )
+    seconds = time.perf_counter() - started
+    policy, rollouts = as_policy(policy, problem), config.evaluation
     value = cheap_exact_value(policy, problem) if rollouts.exact else None
     if value is None:
         value = evaluate(

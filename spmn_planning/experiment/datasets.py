@@ -1,8 +1,7 @@
 """The experiment on one data set: each method's profile, by cross-validation."""
 
 import logging
-from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,9 @@ from spmn_planning.data.encoding import to_table
 from spmn_planning.data.frames import as_frame
 from spmn_planning.data.readers import read_data
 from spmn_planning.data.table import Table
-from spmn_planning.experiment.config import Config, DatasetConfig
+from spmn_planning.experiment.config import DatasetConfig
 from spmn_planning.experiment.results import DatasetResult, Profile, Score
-from spmn_rollouts.engines import Engine
+from spmn_planning.experiment.study import Study
 
 logger = logging.getLogger("spmn")
 
@@ -45,38 +44,40 @@ def load_dataset(dataset: DatasetConfig, folder: str | None) -> Table:
     return to_table(pd.concat(frames, ignore_index=True))
 
 
-class DatasetStudy:
+@dataclass
+class DatasetStudy(Study):
     """Hands every fold of every method to the engine."""
 
-    def __init__(self, title: str, table: Table, config: Config, engine: Engine) -> None:
-        self.title, self._table = title, table
-        learning, shared = config.learning, engine.share(table)
-        logger.info("%s: %s rows of %d variables", title, f"{len(table):,}", len(table.codes))
-        settings = learning.learner_settings() | {"random_state": config.seed}
-        methods = {name: settings | {"method": name} for name in ("anytime", "paper")}
-        if learning.baseline:
-            methods |= {name: {"method": name, "random_state": config.seed} for name in _BASELINES}
-        self.model = engine.submit(_learn, shared, methods["anytime"])
-        self._folds = {
-            name: [
-                engine.submit(_scores, shared, each, fold, learning.folds)
-                for fold in range(learning.folds)
-            ]
-            for name, each in methods.items()
-        }
+    table: Table
 
-    @property
-    def tasks(self) -> list[Future[Any]]:
-        return [self.model, *(fold for folds in self._folds.values() for fold in folds)]
+    def start(self) -> None:
+        table, shared, folds = self.table, self.engine.share(self.table), self.config.learning.folds
+        logger.info("%s: %s rows of %d variables", self.title, f"{len(table):,}", len(table.codes))
+        path = self.folder.model_path(self.title, "best")
+        if not (self.piece("best") in self.progress and path.exists()):
+            model = self.engine.submit(_learn, shared, self._methods()["anytime"])
+            self.progress.expect(self.piece("best"), [model], lambda: model.result().save(path))
+        for name, settings in self._methods().items():
+            for fold in range(folds):
+                task = _scores, shared, settings, fold, folds
+                self.progress.submit(self.piece(name, fold), self.engine.submit, *task)
 
-    def result(self) -> DatasetResult:
+    def result(self) -> DatasetResult | None:
         """Of the methods whose folds have all finished."""
-        profiles = {
-            name: _averaged([fold.result() for fold in folds])
-            for name, folds in self._folds.items()
-            if all(fold.done() and fold.exception() is None for fold in folds)
-        }
-        return DatasetResult(len(self._table), len(self._table.codes), profiles)
+        profiles, folds = {}, range(self.config.learning.folds)
+        for name in self._methods():
+            found = [self.progress.get(self.piece(name, fold)) for fold in folds]
+            if None not in found:
+                profiles[name] = _averaged(
+                    [([Score(*s) for s in own], best) for own, best in found]
+                )
+        return DatasetResult(len(self.table), len(self.table.codes), profiles) if profiles else None
+
+    def _methods(self) -> dict[str, dict[str, Any]]:
+        learning, seed = self.config.learning, {"random_state": self.config.seed}
+        series = dict.fromkeys(("anytime", "paper"), learning.learner_settings())
+        methods = series | {name: {} for name in _BASELINES if learning.baseline}
+        return {name: own | seed | {"method": name} for name, own in methods.items()}
 
 
 def _learn(table: Table, settings: dict[str, Any]) -> Network:
@@ -87,15 +88,15 @@ def _learn(table: Table, settings: dict[str, Any]) -> Network:
 
 def _scores(
     table: Table, settings: dict[str, Any], fold: int, folds: int
-) -> tuple[list[Score], int]:
+) -> tuple[list[tuple[float, ...]], int]:
     """Each iteration's figures on one fold, which the learner never sees, and the returned one."""
     from spmn_planning.learning.learners import AnytimeSPN
 
     train, test = table.fold(fold, folds, settings["random_state"])
-    learner, scores = AnytimeSPN(**settings), []
+    learner, scores = AnytimeSPN(**settings), list[tuple[float, ...]]()
     for each in learner.iter_fit(train):
         likelihood = float(np.average(each.model.log_likelihood(test), weights=test.counts))
-        scores.append(Score(likelihood, each.nodes, each.edges, each.seconds))
+        scores.append((likelihood, each.nodes, each.edges, each.seconds))
     return scores, learner.best_index_
 
 
@@ -103,9 +104,7 @@ def _averaged(folds: list[tuple[list[Score], int]]) -> Profile:
     """A fold that converged early keeps its last network, and spends no more time."""
 
     def mean(scores: list[Score]) -> Score:
-        likelihood, nodes, edges, seconds = np.mean(
-            [[*vars(each).values()] for each in scores], axis=0
-        )
+        likelihood, nodes, edges, seconds = np.mean([*map(astuple, scores)], axis=0)
         return Score(float(likelihood), round(nodes), round(edges), float(seconds))
 
     def at(scores: list[Score], index: int) -> Score:

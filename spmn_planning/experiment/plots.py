@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
@@ -11,14 +12,15 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 from spmn_planning.experiment.results import METHOD_NAMES, CurveResult, DatasetResult, ProblemResult
 
 _ANYTIME, _BATCH, _OPTIMAL, _RANDOM = "#0b63ad", "#d55e00", "#a9e0c8", "#777777"
-PANELS = {
+_HEADINGS = {
     "reward": "Average reward",
     "log_likelihood": "Log-likelihood (held out)",
     "nodes": "Nodes",
     "seconds": "Seconds per iteration",
-}
-DATASET_PANELS = {name: title for name, title in PANELS.items() if name != "reward"} | {
-    "progress": "Log-likelihood over time"
+    "progress": "Log-likelihood (held out)",
+    "score": "Score (95% interval)",
+    "value": "Value (95% interval)",
+    "effort": "Seconds to learn",
 }
 _METHOD_STYLES = {
     "anytime": (_ANYTIME, "-"),
@@ -28,19 +30,44 @@ _METHOD_STYLES = {
 }
 
 
-CURVE_PANELS = {
-    "score": "Score (95% interval)",
-    "value": "Value (95% interval)",
-    "effort": "Seconds to learn",
-}
 _BASELINE_COLOURS = {"random": _RANDOM, "noop": "#cc79a7", "tabular": "#009e73", "fitted-q": _BATCH}
 
 
-def panel_svg(result: ProblemResult | DatasetResult | CurveResult, name: str) -> bytes:
-    figure = Figure(figsize=(3.6, 2.9))
-    axes = figure.add_axes((0.17, 0.16, 0.8, 0.73))
-    axes.set_title((PANELS | DATASET_PANELS | CURVE_PANELS)[name], fontsize=10, loc="left")
-    axes.set_xlabel("iteration", fontsize=9)
+_COLUMN_INCHES = 3.3
+_FOR_PRINT: Any = {"pdf.fonttype": 42, "svg.hashsalt": "spmn"}
+"""Publishers refuse the Type 3 fonts that are Matplotlib's default."""
+_UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
+
+Result = ProblemResult | DatasetResult | CurveResult
+
+
+def panels_of(result: Result) -> dict[str, str]:
+    """Each panel's name and heading."""
+    if isinstance(result, ProblemResult):
+        names = ["reward", "log_likelihood", "nodes", "seconds"]
+    elif isinstance(result, DatasetResult):
+        names = ["log_likelihood", "nodes", "seconds", "progress"]
+    else:
+        has_score = all(each.score is not None for each in result.points)
+        names = ["score" if has_score else "value", "effort"]
+    return {name: _HEADINGS[name] for name in names}
+
+
+def render_panel(result: Result, name: str) -> dict[str, bytes]:
+    """One panel as SVG and PDF, as wide as a column of a paper, with a legend of its own."""
+    figure, files = _panel(result, name), {}
+    for kind, metadata in _UNDATED.items():
+        with rc_context(_FOR_PRINT):
+            figure.savefig(stream := io.BytesIO(), format=kind, metadata=metadata)
+        files[kind] = stream.getvalue()
+    return files
+
+
+def _panel(result: Result, name: str) -> Figure:
+    figure = Figure(figsize=(_COLUMN_INCHES, 2.8))
+    axes = figure.add_axes((0.21, 0.15, 0.76, 0.7))
+    axes.set_ylabel(_HEADINGS[name], fontsize=9)
+    axes.set_xlabel("Iteration", fontsize=9)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.tick_params(which="both", labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
@@ -56,15 +83,17 @@ def panel_svg(result: ProblemResult | DatasetResult | CurveResult, name: str) ->
             axis.set_major_locator(LogLocator(subs=(1, 3)))
             axis.set_major_formatter(EngFormatter(sep="") if name == "nodes" else "{x:,g}")
             axis.set_minor_formatter(NullFormatter())
-    stream = io.BytesIO()
-    figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None})
-    return stream.getvalue()
+    # Above the axes, it can hide no data.
+    columns = 2 if isinstance(result, DatasetResult) else 3
+    spacing: Any = {"columnspacing": 1.2, "handlelength": 1.6, "borderaxespad": 0.1}
+    figure.legend(fontsize=7.5, loc="upper right", ncols=columns, frameon=False, **spacing)
+    return figure
 
 
 def _draw_curves(axes: Axes, result: CurveResult, name: str) -> None:
     span = result.optimal - result.random if name == "score" else 1  # type: ignore[operator]
     if name == "score":
-        axes.axhline(1, color=_OPTIMAL, linewidth=7, label="optimal")
+        _draw_optimum(axes, 1, result)
     for method in dict.fromkeys(each.method for each in result.points):
         points = sorted(
             (each for each in result.points if each.method == method),
@@ -82,11 +111,9 @@ def _draw_curves(axes: Axes, result: CurveResult, name: str) -> None:
         elif name != "effort":
             axes.axhline(heights[0], linestyle=":", **look)
     axes.set(xscale="log", yscale="log" if name == "effort" else "linear")
-    axes.set_xlabel("episodes", fontsize=9)
+    axes.set_xlabel("Episodes", fontsize=9)
     if name == "score":
         axes.set_ylim(-0.55, 1.1)
-    if name != "effort":
-        axes.legend(fontsize=7.5, loc="lower right", ncols=2, framealpha=0.8, edgecolor="none")
 
 
 def _draw_dataset(axes: Axes, result: DatasetResult, name: str) -> None:
@@ -105,7 +132,7 @@ def _draw_dataset(axes: Axes, result: DatasetResult, name: str) -> None:
             axes.axhline(values[0], linestyle=style, **look)
     if name == "progress":
         axes.set_xscale("log")
-        axes.set_xlabel("seconds of learning")
+        axes.set_xlabel("Seconds of learning")
     if name in ("nodes", "seconds"):
         axes.set_yscale("log")
     if figure_name == "log_likelihood":
@@ -117,8 +144,6 @@ def _draw_dataset(axes: Axes, result: DatasetResult, name: str) -> None:
         ]
         if others and (span := max(others) - min(others)):
             axes.set_ylim(min(others) - 0.45 * span, max(others) + 0.05 * span)
-    if name == "log_likelihood":
-        axes.legend(fontsize=7.5, loc="lower right", frameon=False)
 
 
 def _draw_problem(axes: Axes, result: ProblemResult, name: str) -> None:
@@ -148,19 +173,22 @@ def _draw_problem(axes: Axes, result: ProblemResult, name: str) -> None:
         label="returned",
         zorder=4,
     )
-    levels = [(getattr(result.baseline, name, None), "LearnSPMN", _BATCH, "--", 1.4)]
+    levels = [(getattr(result.baseline, name, None), "LearnSPMN", _BATCH, "--")]
     if name == "reward":
-        # A broad band stays visible under the lines that reach it.
-        optimal = "upper bound" if result.optimal_is_upper_bound else "optimal"
-        levels.insert(0, (result.optimal, optimal, _OPTIMAL, "-", 7))
-        levels.append((result.random, "random", _RANDOM, ":", 1.4))
-    for level, label, colour, style, width in levels:
+        _draw_optimum(axes, result.optimal, result)
+        levels.append((result.random, "random", _RANDOM, ":"))
+    for level, label, colour, style in levels:
         if level is not None:
-            axes.axhline(level, color=colour, linestyle=style, linewidth=width, label=label)
+            axes.axhline(level, color=colour, linestyle=style, linewidth=1.4, label=label)
 
     if name in ("nodes", "seconds"):
         axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
     if name == "nodes":
         axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-    if name == "reward":
-        axes.legend(fontsize=7.5, loc="center right", frameon=False)
+
+
+def _draw_optimum(axes: Axes, level: float | None, result: ProblemResult | CurveResult) -> None:
+    """A broad band stays visible under the lines that reach it."""
+    if level is not None:
+        label = "upper bound" if result.optimal_is_upper_bound else "optimal"
+        axes.axhline(level, color=_OPTIMAL, linewidth=7, label=label, zorder=1)

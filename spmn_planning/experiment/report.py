@@ -1,69 +1,44 @@
-"""The report: one HTML file that needs nothing else."""
+"""The report: one HTML file that needs nothing else, and its plots as files of their own."""
 
 import base64
+from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
 
-from spmn_planning.experiment.plots import CURVE_PANELS, DATASET_PANELS, PANELS, panel_svg
+from spmn_common.files import write_bytes
+from spmn_planning.experiment.plots import panels_of, render_panel
 from spmn_planning.experiment.results import CurveResult, DatasetResult, ProblemResult, Results
+from spmn_planning.experiment.verdicts import NEAR_OPTIMAL, verdict_on
 
-NEAR_OPTIMAL = 0.01
 
-
-def render_report(results: Results) -> str:
+def write_report(results: Results, path: Path, plots_folder: Callable[[str], Path]) -> None:
+    sections = []
+    for title, result in (results.problems | results.datasets | results.curves).items():
+        images = {}
+        for name, heading in panels_of(result).items():
+            files = render_panel(result, name)
+            for kind, content in files.items():
+                write_bytes(plots_folder(title) / f"{name}.{kind}", content)
+            images[heading] = base64.b64encode(files["svg"]).decode()
+        sections.append({"name": title, "caption": _caption(result), "panels": images})
     template = jinja2.Template(
         Path(__file__).with_name("report.html.j2").read_text("utf-8"), autoescape=True
     )
-    sections = [
-        _section(name, _verdict(result), result, PANELS)
-        for name, result in results.problems.items()
-    ] + [
-        _section(name, f"{each.rows:,} rows of {each.variables:,} variables.", each, DATASET_PANELS)
-        for name, each in results.datasets.items()
-    ]
-    for name, curve in results.curves.items():
-        has_score = all(each.score is not None for each in curve.points)
-        panels = {
-            each: CURVE_PANELS[each] for each in ("score" if has_score else "value", "effort")
-        }
-        known = (
-            f"Optimal is {curve.optimal:.4g}, and random {curve.random:.4g}." if has_score else ""
-        )
-        sections.append(_section(name, known, curve, panels))
-    return template.render(results=results, config=results.config, sections=sections)
-
-
-def _section(
-    name: str,
-    verdict: str,
-    result: ProblemResult | DatasetResult | CurveResult,
-    panels: dict[str, str],
-) -> dict[str, object]:
-    images = {
-        title: base64.b64encode(panel_svg(result, figure)).decode()
-        for figure, title in panels.items()
-    }
-    return {"name": name, "verdict": verdict, "panels": images}
-
-
-def _verdict(result: ProblemResult) -> str:
-    regrets = [result.regret(point) for point in result.iterations[: result.best + 1]]
-    regret = regrets[-1]
-    if regret is None:
-        return f"Iteration {result.best} is returned. Its exact distance from optimal is not known."
-    target = (
-        "the fully observed optimum, an upper bound" if result.optimal_is_upper_bound else "optimal"
+    page = template.render(
+        results=results,
+        config=results.config,
+        sections=sections,
+        verdicts={title: verdict_on(result) for title, result in results.problems.items()},
+        near=f"{NEAR_OPTIMAL:.0%}",
     )
-    if regret > NEAR_OPTIMAL:
-        return f"Iteration {result.best} is returned. It is {regret:.1%} short of {target}."
-    since = max(
-        (index + 1 for index, each in enumerate(regrets) if each is None or each > NEAR_OPTIMAL),
-        default=0,
-    )
-    seconds = sum(point.seconds for point in result.iterations[: since + 1])
-    standing = "is optimal" if regret < 1e-9 else f"is within {regret:.2%} of {target}"
-    return (
-        f"The returned policy {standing}. Policies are within {NEAR_OPTIMAL:.0%} from iteration "
-        f"{since} on, after {seconds:.1f} s of learning."
-    )
+    write_bytes(path, page.encode())
+
+
+def _caption(result: ProblemResult | DatasetResult | CurveResult) -> str:
+    if isinstance(result, DatasetResult):
+        return f"{result.rows:,} rows of {result.variables:,} variables."
+    if result.optimal is None:
+        return ""
+    optimal = "The fully observed optimum" if result.optimal_is_upper_bound else "Optimal"
+    return f"{optimal} is {result.optimal:.4g}, and random {result.random:.4g}."

@@ -97,6 +97,7 @@ class CurveResult:
     optimal: float | None
     random: float | None
     points: list[CurvePoint]
+    optimal_is_upper_bound: bool = False
 
 
 METHOD_NAMES = {

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
-from spmn_common.errors import require_at_least, unknown_name
+from spmn_common.errors import require_at_least, require_at_most, unknown_name
 
 T = TypeVar("T")
 
@@ -15,6 +15,7 @@ ENGINES = {
     "local": "spmn_rollouts.engines.local:LocalEngine",
     "ray": "spmn_rollouts.engines.ray_engine:RayEngine",
 }
+MAX_WORKERS = 100_000
 
 
 class Engine(Protocol):
@@ -41,6 +42,14 @@ class Engine(Protocol):
 EngineChoice = Engine | str
 
 
+def check_engine(engine: EngineChoice, workers: int | None) -> None:
+    if isinstance(engine, str) and engine not in ENGINES:
+        raise unknown_name("engine", engine, ENGINES)
+    if workers is not None:
+        require_at_least(1, workers=workers)
+        require_at_most(MAX_WORKERS, workers=workers)
+
+
 @contextmanager
 def open_engine(
     engine: EngineChoice = "local", address: str | None = None, workers: int | None = None
@@ -52,13 +61,10 @@ def open_engine(
         address: The Ray cluster to join. By default one is started, on loopback only.
         workers: How many tasks Ray runs at once. By default, one per processor.
     """
+    check_engine(engine, workers)
     if not isinstance(engine, str):
         yield engine
         return
-    if engine not in ENGINES:
-        raise unknown_name("engine", engine, ENGINES)
-    if workers is not None:
-        require_at_least(1, workers=workers)
     with closing(pkgutil.resolve_name(ENGINES[engine])(address, workers)) as running:
         yield running
 
