@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from spmn_planning.circuit.network import Network as Network
     from spmn_planning.data.long_tables import from_table as from_table
     from spmn_planning.data.readers import read_data as read_data
-    from spmn_planning.data.readers import read_text as read_text
+    from spmn_planning.data.text_files import read_text as read_text
     from spmn_planning.data.unrolled import wide_frame as wide_frame
     from spmn_planning.experiment.running import run as run
     from spmn_planning.explaining.drawing import draw as draw
@@ -64,7 +64,8 @@ _EXPORTS = {
     # Data
     "spmn_rollouts.collection": ("collect",),
     "spmn_rollouts.trajectories": ("Trajectories",),
-    ".data.readers": ("read_data", "read_text"),
+    ".data.readers": ("read_data",),
+    ".data.text_files": ("read_text",),
     ".data.long_tables": ("from_table",),
     "spmn_rollouts.minari_sets": ("from_minari", "to_minari"),
     ".data.unrolled": ("wide_frame",),

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import spmn_planning as sp
-from spmn_planning.experiment import running
+from spmn_planning.experiment import profiles
 from spmn_planning.experiment.config import load_config
 
 SMALL = """
@@ -37,7 +37,7 @@ def test_the_quick_experiment(spmn, tmp_path):
     assert json.loads((tmp_path / "results.json").read_text())["problems"] == problems
     assert load_config(tmp_path / "config.toml") == load_config("quick")
     report = (tmp_path / "report.html").read_text()
-    assert re.findall(r'(?:src|href)="(.{5})', report) == ["data:"] * 9
+    assert re.findall(r'(?:src|href)="([^#]{5})', report) == ["data:"] * 9
 
 
 def test_the_shipped_paper_config_is_full_size():
@@ -78,7 +78,7 @@ def test_ctrl_c_leaves_the_best_so_far_and_a_report(spmn, tmp_path, monkeypatch)
             return value
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(running, "cheap_exact_value", interrupt_the_second)
+    monkeypatch.setattr(profiles, "cheap_exact_value", interrupt_the_second)
     found = spmn("run", "quick", "--out", tmp_path, "--engine", "local", "--json", status=130)
     navigation = found["problems"]["navigation"]
     best = sp.load(tmp_path / "models" / "navigation" / "best.spmn")

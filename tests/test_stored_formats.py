@@ -1,12 +1,13 @@
 """Files of each released format version. Every later release must open them whole."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import spmn_planning as sp
 from spmn_planning.experiment.config import load_config
-from spmn_planning.experiment.folder import RunFolder
 
 STORED = Path(__file__).parent / "stored"
 
@@ -44,6 +45,10 @@ def test_version_2():
 
 
 def test_a_run_folder_of_version_1_is_still_its_experiments(tmp_path):
-    (tmp_path / "config.toml").write_bytes((STORED / "run-config-v1.toml").read_bytes())
-    assert load_config(tmp_path / "config.toml") == load_config("quick")
-    RunFolder(tmp_path, "quick", load_config("quick"))
+    assert load_config(STORED / "run-config-v1.toml") == load_config("quick")
+    folder = shutil.copytree(STORED / "run-v1", tmp_path / "run")
+    (stored,) = json.loads((folder / "results.json").read_text())["problems"].values()
+    best = stored["iterations"][stored["best"]]
+    assert sp.load(folder / "models/navigation/best.spmn").meu() == best["meu"]
+    again = sp.run(folder / "config.toml", folder, engine="local").problems["navigation"]
+    assert again.iterations[again.best].reward == best["reward"]

@@ -26,7 +26,7 @@ _OWN_IMPORT = re.compile(rb"^from (spmn_[\w.]+) import", re.MULTILINE)
 
 
 def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(numba.config.CACHE_DIR or base, "spmn-planning")
 
 
@@ -34,27 +34,28 @@ class KernelCache(caching.NullCache):
     """What a Numba dispatcher asks before it compiles, and tells afterwards."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._module, self._name = function.__module__, function.__name__
+        self._source, self._name = _source_digest(function.__module__), function.__name__
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             parts = pickle.loads(self._path(signature, context).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
             return None
         # The runtime is all that compiled code needs. Numba would load its whole compiler here.
         rtsys.initialize(context)
         return compiler.CompileResult._rebuild(context, *parts)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        path = self._path(signature, compiled.target_context)
-        with suppress(OSError, InputError):  # A full or read-only cache only costs time.
+        # A full or read-only cache, or no home folder, only costs time.
+        with suppress(OSError, RuntimeError, InputError):
+            path = self._path(signature, compiled.target_context)
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             write_bytes(path, serialize.dumps(compiled._reduce()))
 
     def _path(self, signature: Any, context: Any) -> Path:
         tools = sys.version, numba.__version__, context.codegen().magic_tuple()
         settings = numba.config.BOUNDSCHECK, numba.config.OPT
-        key = repr((_source_digest(self._module), [*map(str, signature)], tools, settings))
+        key = repr((self._source, [*map(str, signature)], tools, settings))
         return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
 

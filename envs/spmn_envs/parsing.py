@@ -1,12 +1,19 @@
 """RDDL files to pyRDDLGym's lifted model, with errors that name the file and line."""
 
 import functools
+import math
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from spmn_common.errors import InputError
+from spmn_common.errors import InputError, TooLargeError
+from spmn_common.files import check_file_size
+
+MAX_BYTES = 16 << 20
+MAX_GROUNDINGS = 10_000_000
+
+NESTED_TOO_DEEPLY = "an expression is nested too deeply. Up to 250 levels are safe."
 
 _parser_in_use = threading.Lock()
 
@@ -20,6 +27,8 @@ class RDDLText:
 
     @classmethod
     def read(cls, *paths: Path) -> "RDDLText":
+        for path in paths:
+            check_file_size(path, MAX_BYTES)
         # RDDL itself is ASCII, so an undecodable byte is harmless unless it is outside a comment.
         return cls(
             tuple(
@@ -90,7 +99,12 @@ def parse(text: RDDLText) -> Any:
             parser = _parser()
             parser.lexer = _fresh_lexer()
             tree = parser.parse("".join(content for _, content in text.files))
+        _check_groundings(tree, text)
         return RDDLLiftedModel(tree)
+    except TooLargeError:
+        raise
+    except RecursionError:
+        raise TooLargeError(f"{text.names}: {NESTED_TOO_DEEPLY}") from None
     except _BadTokenError as error:
         if error.line is None:
             raise InputError(f"{text.names}: the text ends inside a block.") from None
@@ -100,5 +114,17 @@ def parse(text: RDDLText) -> Any:
         part = error.name if isinstance(error, AttributeError) else error.args[0]
         hint = " Name the instance file too." if len(text.files) == 1 else ""
         raise InputError(f"{text.names}: the '{part}' section is missing.{hint}") from None
-    except (SyntaxError, ValueError, TypeError, NotImplementedError) as error:
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, NotImplementedError) as error:
         raise InputError(f"{text.names}: {error}") from None
+
+
+def _check_groundings(tree: Any, text: RDDLText) -> None:
+    """pyRDDLGym would name every one of them before anything else could refuse."""
+    types = [*tree.domain.types, *filter(None, tree.non_fluents.objects)]
+    sizes = {name: len(members) for name, members in types if isinstance(members, list)}
+    count = sum(
+        math.prod(sizes.get(kind, 1) for kind in fluent.param_types or ())
+        for fluent in tree.domain.pvariables
+    )
+    if count > MAX_GROUNDINGS:
+        raise TooLargeError(f"{text.names}: there are over {MAX_GROUNDINGS:,} ground fluents.")

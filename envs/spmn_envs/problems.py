@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spmn_common.errors import InputError, require_at_least
+from spmn_common.errors import InputError, require_at_least, require_at_most
 from spmn_common.files import PathLike
 from spmn_envs.catalog import Source, find_source
 from spmn_envs.compiler.actions import joint_actions, open_constraints
 from spmn_envs.compiler.grounding import Dynamics, ground
 from spmn_envs.compiler.programs import Programs
-from spmn_envs.parsing import RDDLText, parse
+from spmn_envs.parsing import NESTED_TOO_DEEPLY, RDDLText, parse
 from spmn_envs.variables import Fluent, action_name
+
+MAX_HORIZON = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,7 @@ def problem(
     horizon = (source.horizon or steps) if horizon is None else horizon
     discount = own_discount if discount is None else discount
     require_at_least(1, horizon=horizon)
+    require_at_most(MAX_HORIZON, horizon=horizon)
     if not 0 <= discount <= 1:
         raise InputError(f"The discount must be between 0 and 1, not {discount}.")
     observed = _observed(programs.dynamics, source)
@@ -107,7 +110,7 @@ def _compile(text: RDDLText, noop: bool) -> tuple[Programs, int, float]:
         stop = "" if str(error).endswith((".", "?")) else "."
         raise type(error)(f"{origin}: {error}{stop}") from None
     except RecursionError:
-        raise InputError(f"{origin}: an expression is nested too deeply.") from None
+        raise InputError(f"{origin}: {NESTED_TOO_DEEPLY}") from None
     programs = Programs(dynamics, actions, open_constraints(dynamics, actions), origin)
     return programs, model.horizon, model.discount
 

@@ -1,5 +1,6 @@
 """Recording the episodes of a policy."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,9 @@ def collect(
     problem = as_problem(problem)
     layout = _layout(problem)
     size = episodes * sum(
-        np.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values()
+        math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values()
     )
-    check_size(int(size), f"{episodes:,} episodes of {problem.name}")
+    check_size(size, f"{episodes:,} episodes of {problem.name}")
     with open_engine(engine) as running:
         arrays = _gather(
             running,

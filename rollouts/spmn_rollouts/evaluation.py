@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from spmn_common.arrays import Floats
-from spmn_common.errors import TooLargeError, require_at_least
+from spmn_common.errors import TooLargeError, require_at_least, require_at_most
 from spmn_envs.exact.chain import CHEAP
 from spmn_envs.problems import Problem
 from spmn_envs.simulator import Simulator, stream_key
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 DEFAULT_BATCHES, DEFAULT_RUNS = 25, 20_000
+MAX_BATCHES, MAX_RUNS = 10_000_000, 10_000_000_000
 _STEPS_WORTH_A_TASK = 20_000_000
 _MOST_TASKS_PER_WORKER = 16
 _NORMAL_975 = 1.959964
@@ -74,6 +75,12 @@ class _Tally(NamedTuple):
     decisions: Floats
 
 
+def check_rollouts(batches: int, runs: int) -> None:
+    require_at_least(1, batches=batches, runs=runs)
+    require_at_most(MAX_BATCHES, batches=batches)
+    require_at_most(MAX_RUNS, runs=runs)
+
+
 class Rollouts:
     """Rollouts of one policy, or of two on common random numbers, under way on an engine."""
 
@@ -86,7 +93,7 @@ class Rollouts:
         runs: int,
         seed: int,
     ) -> None:
-        require_at_least(1, batches=batches, runs=runs)
+        check_rollouts(batches, runs)
         self._runs = runs
         worthwhile = batches * runs * problem.horizon // _STEPS_WORTH_A_TASK
         count = engine.workers * min(max(1, worthwhile), _MOST_TASKS_PER_WORKER)

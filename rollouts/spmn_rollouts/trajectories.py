@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spmn_common.arrays import Bools, Floats, Ints, narrowest, offsets
-from spmn_common.errors import InputError, TooLargeError
+from spmn_common.errors import InputError, TooLargeError, require_at_most
 from spmn_common.files import PathLike, atomic_write, check_format
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 FORMAT, VERSION = "spmn-trajectories", 1
 MAX_BYTES = 8 << 30
 """Trajectories are held in memory."""
+MAX_HORIZON = 10_000_000
 ACTION, REWARD = "action", "reward"
 ENDED = "(ended)"
 """The name of the flag that marks an episode as over. No RDDL fluent can have it."""
@@ -32,12 +33,18 @@ def at_step(name: str, step: int) -> str:
     return f"{name}@{step}"
 
 
-def check_size(size: float, what: str) -> None:
+def check_size(size: int, what: str) -> None:
     if size > MAX_BYTES:
         raise TooLargeError(
-            f"{what} would take {size / 2**30:,.0f} GB of memory, and the limit is "
-            f"{MAX_BYTES >> 30} GB."
+            f"{what} would take {size >> 30:,} GB of memory, and the limit is {MAX_BYTES >> 30} GB."
         )
+
+
+def _check_episodes(episodes: int, horizon: int, observation_bytes: int) -> None:
+    """Each is held at the full length, with its actions and rewards."""
+    require_at_most(MAX_HORIZON, horizon=horizon)
+    size = (horizon + 1) * episodes * (observation_bytes + 9)
+    check_size(size, f"{episodes:,} episodes of up to {horizon:,} steps")
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +92,7 @@ class Trajectories:
         horizon = max(horizon or 0, int(lengths.max()))
         if (observations % 1 == 0).all():
             observations = observations.astype(narrowest(observations.min(), observations.max()))
-        size = (horizon + 1) * len(lengths) * (observations[0].nbytes + 12)
-        check_size(size, f"{len(lengths):,} episodes of up to {horizon:,} steps")
+        _check_episodes(len(lengths), horizon, observations[0].nbytes)
 
         def padded(values: np.ndarray, extra: int) -> np.ndarray:
             wide = np.zeros((len(lengths), horizon + extra, *values.shape[1:]), values.dtype)
@@ -198,6 +204,8 @@ def load_trajectories(path: PathLike, rows: int | None = None) -> Iterator[Traje
         file = pq.ParquetFile(path, page_checksum_verification=True)
         header = json.loads((file.schema_arrow.metadata or {}).get(_METADATA_KEY, "null"))
         check_format(path, header, FORMAT, VERSION)
+        _check_header(header)
+        check_size((rows or file.metadata.num_rows) * file.metadata.num_columns, str(path))
         table = file.schema_arrow.empty_table() if rows else file.read()
         for batch in file.iter_batches(rows) if rows else ():
             starts = np.flatnonzero(table["step"].to_numpy() == 0)
@@ -210,20 +218,52 @@ def load_trajectories(path: PathLike, rows: int | None = None) -> Iterator[Traje
         raise
     except FileNotFoundError:
         raise InputError(f"There is no file {path}.") from None
-    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        RecursionError,
+    ) as error:
         raise InputError(f"{path} is damaged or holds no trajectories: {error}") from None
 
 
+def _check_header(header: dict[str, Any]) -> None:
+    def are_labels(given: Any) -> bool:
+        if not isinstance(given, list) or not all(
+            isinstance(v, str) or abs(v) < 2**53 for v in given
+        ):
+            return False
+        return 0 < len(given) == len(set(given))
+
+    if not (
+        isinstance(header["observations"], dict)
+        and all(each is None or are_labels(each) for each in header["observations"].values())
+        and are_labels(header["actions"])
+        and isinstance(header["problem"], str)
+        and isinstance(header["horizon"], int)
+        and header["horizon"] > 0
+        and 0 <= header["discount"] <= 1
+    ):
+        raise ValueError("its header does not describe episodes")
+
+
 def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
+    import pyarrow as pa
+
     step = table["step"].to_numpy()
-    final = table["terminated"].to_numpy() | table["truncated"].to_numpy()
-    lengths = step[final]
-    horizon = header["horizon"]
+    terminated, truncated = table["terminated"].to_numpy(), table["truncated"].to_numpy()
+    if step.dtype.kind != "i" or not terminated.dtype == truncated.dtype == bool:
+        raise ValueError("a step or an ending is missing")
+    final, horizon = terminated | truncated, header["horizon"]
+    lengths = np.diff(np.flatnonzero(final), prepend=-1) - 1
     episode = np.repeat(np.arange(len(lengths)), lengths + 1)
     if not np.array_equal(step, np.arange(len(episode)) - offsets(lengths + 1)[episode]):
         raise ValueError("its rows are not whole episodes in order")
     if not len(lengths) or lengths.max() > horizon:
         raise ValueError("it has no episode, or one longer than its horizon")
+    _check_episodes(len(lengths), horizon, len(header["observations"]))
     places = step.astype(np.int64) * len(lengths) + episode
 
     def wide(name: str, count: int | None) -> np.ndarray:
@@ -234,8 +274,10 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
             values
         ).all():
             raise ValueError(f"a value of {name} is missing")
-        if count is not None and not 0 <= values.min() <= values.max() < count:
-            raise ValueError(f"a value of {name} is out of range")
+        if count is not None:
+            if not 0 <= values.min() <= values.max() < count:
+                raise ValueError(f"a value of {name} is out of range")
+            values = values.astype(narrowest(0, count), copy=False)
         padded = np.zeros((horizon + 1, len(lengths)), values.dtype)
         padded.ravel()[places] = values
         return padded
@@ -248,7 +290,8 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
     masks = None
     if "action_mask" in table.column_names:
         column = table["action_mask"].drop_null().combine_chunks()
-        width = column.type.byte_width
+        if column.type != pa.binary(width := -(-len(header["actions"]) // 8)):
+            raise ValueError("its masks do not fit its actions")
         packed = np.frombuffer(
             column.buffers()[1], np.uint8, len(column) * width, column.offset * width
         )
@@ -261,9 +304,9 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
         discount=header["discount"],
         observations=np.stack(observations, axis=1),
         actions=wide(ACTION, len(header["actions"]))[:-1],
-        rewards=wide(REWARD, None)[:-1],
+        rewards=wide(REWARD, None)[:-1].astype(float, copy=False),
         lengths=lengths.astype(narrowest(0, horizon)),
-        terminated=table["terminated"].to_numpy()[final],
+        terminated=terminated[final],
         action_masks=masks,
         has_final_observations=header.get("final_observations", True),
     )

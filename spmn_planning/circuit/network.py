@@ -72,6 +72,10 @@ class Network:
         lanes = lane_count(self.bundles)
         return sum(bundle.edges for bundle in self.bundles) + lanes * (lanes > 1)
 
+    @property
+    def decides(self) -> bool:
+        return bool(self.schema.decisions)
+
     @functools.cached_property
     def circuit(self) -> Circuit:
         return flatten(self.bundles)

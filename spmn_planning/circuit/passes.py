@@ -3,8 +3,11 @@
 import numpy as np
 
 from spmn_common.arrays import Floats, Ints
+from spmn_common.errors import TooLargeError
 from spmn_common.kernels import kernel
 from spmn_planning.circuit.arrays import LEAF, MAX, NONE, PRODUCT, SUM, UTILITY, Circuit
+
+MAX_SET_BITS = 30_000_000_000
 
 
 @kernel
@@ -44,6 +47,10 @@ def _unite(first: Ints, child: Ints, owners: Ints, bits: Ints, words: int) -> In
 
 def sets_beneath(circuit: Circuit, owners: Ints, members: Ints, size: int) -> Ints:
     """For each node, as words of bits, the members that it or any node beneath it owns."""
+    if len(circuit.kind) * size > MAX_SET_BITS:
+        raise TooLargeError(
+            f"A network's nodes times its variables or values may be at most {MAX_SET_BITS:,}."
+        )
     return _unite(
         circuit.first,
         circuit.child,

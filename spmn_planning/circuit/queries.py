@@ -12,10 +12,10 @@ import numpy as np
 
 from spmn_common.arrays import Bools, Floats, Ints, log_sum_exp, offsets
 from spmn_planning.circuit import columnar, inference
-from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, SUM, UTILITY, Circuit
+from spmn_planning.circuit.arrays import BRANCH, LEAF, SUM, UTILITY, Circuit
 from spmn_planning.circuit.bundles import Bundle, lane_count
 from spmn_planning.circuit.passes import node_values, sets_beneath
-from spmn_planning.circuit.routing import best_group
+from spmn_planning.circuit.routing import best_group, choices_of
 from spmn_planning.circuit.selection import Selector
 from spmn_planning.circuit.sweep import Sweep
 from spmn_planning.data.schema import MISSING, Schema
@@ -218,9 +218,7 @@ def _with_policy(circuit: Circuit, schema: Schema) -> Floats:
     weights = np.where(circuit.kind[circuit.owners()] == UTILITY, 1, circuit.weight)
     values = node_values(circuit, True)
     for decision in schema.decisions:
-        nodes = np.flatnonzero((circuit.kind == MAX) & (circuit.variable == decision))
-        slots = circuit.first[nodes, None] + np.arange(schema.sizes[decision])
-        scores = circuit.weight[slots] + values[circuit.child[slots]]
+        _, slots, scores = choices_of(circuit, schema, decision, values)
         best = best_group(np.where(circuit.support[slots], scores, -np.inf), circuit.child[slots])
         weights[slots] = best / best.sum(axis=1, keepdims=True)
     return weights[:, None]

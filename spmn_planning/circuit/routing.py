@@ -10,6 +10,9 @@ from spmn_planning.data.schema import Schema
 
 UNTRIED = -1e300
 """The score of a choice that the data never made: below all others, yet above an illegal one."""
+ALL_LEGAL = np.zeros((0, 0), bool)
+"""In place of masks, for a kernel."""
+
 _KIND, _VARIABLE, _LOW, _HIGH, _YES, _NO, _LIKELIER, _UNSEEN = range(8)
 _RECENT_ROWS = 1 << 13
 _SCATTER = 0x5851F42D4C957F2D
@@ -54,10 +57,9 @@ class Routes:
         self.groups: list[Ints] = []
         """Choices with the same entry here share a branch."""
         for decision in schema.decisions:
-            contexts = maxes[circuit.variable[maxes] == decision]
+            contexts, slots, worth = choices_of(circuit, schema, decision, values)
             table[place[contexts], _YES] = np.arange(len(contexts))
-            slots = first[contexts, None] + np.arange(schema.sizes[decision])
-            self.values.append(circuit.weight[slots] + values[circuit.child[slots]])
+            self.values.append(worth)
             self.tried.append(circuit.support[slots] > 0)
             self.next_places.append(onward[slots])
             self.groups.append(circuit.child[slots])
@@ -87,12 +89,37 @@ class Routes:
         return np.where(self.tried[stage], self.values[stage], UNTRIED)
 
 
+def choices_of(
+    circuit: Circuit, schema: Schema, decision: int, values: Floats
+) -> tuple[Ints, Ints, Floats]:
+    """A decision's max nodes and, as [nodes, choices], their slots and what each is worth."""
+    nodes = np.flatnonzero((circuit.kind == MAX) & (circuit.variable == decision))
+    slots = circuit.first[nodes, None] + np.arange(schema.sizes[decision])
+    return nodes, slots, circuit.weight[slots] + values[circuit.child[slots]]
+
+
 def best_group(scores: Floats, groups: Ints) -> Bools:
     """In each row, the choices that share the best one's branch and score."""
-    best = scores.argmax(axis=1)[:, None]
-    return (scores == np.take_along_axis(scores, best, 1)) & (
-        groups == np.take_along_axis(groups, best, 1)
-    )
+    arrays = np.ascontiguousarray(scores, float), np.ascontiguousarray(groups, np.int32)
+    return best_legal_group(*arrays, np.arange(len(scores), dtype=np.int32), ALL_LEGAL)
+
+
+@kernel
+def best_legal_group(scores: Floats, groups: Ints, contexts: Ints, legal: Bools) -> Bools:
+    """As `best_group`, for each of `contexts` and among its row of `legal`."""
+    members = np.zeros((len(contexts), scores.shape[1]), np.bool_)
+    for row, context in enumerate(contexts):
+        best = -1
+        for choice in range(scores.shape[1]):
+            members[row, choice] = not len(legal) or legal[row, choice]
+            if members[row, choice] and (
+                best < 0 or scores[context, choice] > scores[context, best]
+            ):
+                best = choice
+        for choice in range(scores.shape[1]):
+            members[row, choice] &= scores[context, choice] == scores[context, best]
+            members[row, choice] &= groups[context, choice] == groups[context, best]
+    return members
 
 
 @kernel

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from spmn_planning.circuit.network import Network
 
 FORMAT, VERSION = "spmn-model", 2
-MAX_BYTES = 4 << 30
+MAX_BYTES, MAX_HEADER_BYTES = 4 << 30, 256 << 20
 _HEADER = "header.json"
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -31,7 +31,10 @@ _DAMAGE = (
     LookupError,
     TypeError,
     ValueError,
+    ArithmeticError,
+    AttributeError,
     MemoryError,
+    OSError,
     RuntimeError,
 )
 
@@ -76,7 +79,10 @@ def opened(path: PathLike) -> Iterator[tuple[Any, Arrays]]:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise TooLargeError(f"{path} unpacks to more than {MAX_BYTES >> 30} GB.")
-            header: Any = _HEADER in archive.namelist() and json.loads(archive.read(_HEADER))
+            has_header = _HEADER in archive.namelist()
+            if has_header and archive.getinfo(_HEADER).file_size > MAX_HEADER_BYTES:
+                raise TooLargeError(f"{path} has a header of over {MAX_HEADER_BYTES >> 20} MB.")
+            header: Any = has_header and json.loads(archive.read(_HEADER))
             check_format(path, header, FORMAT, VERSION)
             arrays = {
                 name.removesuffix(".npy"): np.load(archive.open(name), allow_pickle=False)
@@ -88,6 +94,8 @@ def opened(path: PathLike) -> Iterator[tuple[Any, Arrays]]:
         raise
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"There is no model file {path}.") from None
+    except PermissionError:
+        raise
     except _DAMAGE as error:
         raise InputError(f"{path} is damaged, or is not a model file: {error}") from None
 
@@ -95,7 +103,11 @@ def opened(path: PathLike) -> Iterator[tuple[Any, Arrays]]:
 def network_parts(header: Any, arrays: Arrays) -> tuple[Any, ...]:
     """The fields of `Network`."""
     bundles = tuple(_bundle(arrays, index) for index in range(header["bundles"]))
-    assessment = header["assessment"] and Assessment(**header["assessment"])
+    assessment = Assessment(**header["assessment"]) if header["assessment"] else None
+    if not 0 <= header["rows"] < 2**63 or (
+        assessment and not np.isfinite(astuple(assessment)).all()
+    ):
+        raise ValueError("its figures are not numbers")
     if (strengths := arrays.get("strengths")) is not None:
         check_strengths(strengths, node_count(bundles))
     return bundles, Schema.from_json(header["schema"]), assessment, int(header["rows"]), strengths

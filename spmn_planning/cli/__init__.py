@@ -8,6 +8,7 @@ import typer
 
 from spmn_common.errors import InputError
 from spmn_planning.cli import experiments, explanations, language, models, problems, queries
+from spmn_planning.cli.output import PrintableFormatter, printable
 
 BAD_INPUT = 2
 
@@ -40,14 +41,16 @@ app.add_typer(language.app, name="lm")
 
 def main(arguments: list[str] | None = None) -> None:
     logger, handler = logging.getLogger("spmn"), logging.StreamHandler()
+    handler.setFormatter(PrintableFormatter())
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="spmn")
-    except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except (InputError, OSError, MemoryError) as error:
+        cause = "There is not enough memory. " * isinstance(error, MemoryError) + str(error)
+        print(f"Error: {printable(cause)}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     finally:
         logger.removeHandler(handler)

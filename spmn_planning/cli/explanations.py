@@ -9,7 +9,13 @@ from typer import Option
 import spmn_planning as sp
 from spmn_common.errors import listing
 from spmn_planning.cli import options as o
-from spmn_planning.cli.output import assessment_lines, print_figures, print_json, print_table
+from spmn_planning.cli.output import (
+    assessment_lines,
+    print_figures,
+    print_json,
+    print_lines,
+    print_table,
+)
 
 _PRINTED_NODES = 30
 
@@ -32,7 +38,7 @@ def decide(
     if as_json:
         print_json(vars(found) | ({"value_of_information": worth} if worth else {}))
         return
-    print(f"{found.decision} = {found.choice}\n")
+    print_lines(f"{found.decision} = {found.choice}\n")
     print_table(
         [
             {
@@ -45,7 +51,7 @@ def decide(
         ]
     )
     for name, value in worth.items():
-        print(f"\nObserving {name} first is worth {value:,.6g}.")
+        print_lines(f"\nObserving {name} first is worth {value:,.6g}.")
 
 
 def show(
@@ -71,7 +77,7 @@ def show(
         _show_recurrent(network, as_json)
     if not (out or as_json):
         root = outline(network, nodes or _PRINTED_NODES)
-        print("", root.caption.replace("\n", ": "), *root.lines(), sep="\n")
+        print_lines("", root.caption.replace("\n", ": "), *root.lines())
 
 
 def _show_recurrent(model: "sp.RecurrentNetwork", as_json: bool) -> None:
@@ -88,9 +94,9 @@ def _show_recurrent(model: "sp.RecurrentNetwork", as_json: bool) -> None:
         print_json(figures | {"memory": memory, "dependencies": model.dependencies()})
         return
     print_figures(figures | {"memory": ", ".join(memory) or "none"}, False)
-    print("\nWhat each variable depends on:")
+    print_lines("\nWhat each variable depends on:")
     for name, parents in model.dependencies().items():
-        print(f"  {name}: {', '.join(parents) or 'nothing'}")
+        print_lines(f"  {name}: {', '.join(parents) or 'nothing'}")
 
 
 def _show_network(network: "sp.Network", rules: int, as_json: bool) -> None:
@@ -110,9 +116,9 @@ def _show_network(network: "sp.Network", rules: int, as_json: bool) -> None:
     print_figures({role: listing(each) for role, each in names.items() if each} | figures, False)
     for decision, group in itertools.groupby(policy, lambda rule: rule.decision):
         own = list(group)
-        print(f"\nRules for {decision}, with the share of cases that each covers:")
-        print(*(f"  {rule.share:6.1%}  {rule}" for rule in own), sep="\n")
+        print_lines(f"\nRules for {decision}, with the share of cases that each covers:")
+        print_lines(*(f"  {rule.share:6.1%}  {rule}" for rule in own))
         if (rest := 1 - sum(rule.share for rule in own)) > 1e-9:
-            print(f"  {rest:6.1%}  other cases; raise --rules to see them")
+            print_lines(f"  {rest:6.1%}  other cases; raise --rules to see them")
     if network.assessment:
-        print("", *assessment_lines(network.assessment), sep="\n")
+        print_lines("", *assessment_lines(network.assessment))

@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 import spmn_planning as sp
 from spmn_common.files import check_destination
 from spmn_planning.cli import options as o
-from spmn_planning.cli.output import print_figures, print_json, print_table
+from spmn_planning.cli.output import print_figures, print_json, print_lines, print_table
 
 app = Typer(help="The SPN language model.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -86,7 +86,7 @@ def following(
     loaded, prompt = sp.load_language_model(model), " ".join(words or ())
     if sample:
         text = loaded.sample(sample, prompt, seed)
-        print_json({"text": text}) if as_json else print(text)
+        print_json({"text": text}) if as_json else print_lines(text)
     elif as_json:
         print_json({"probabilities": loaded.next(prompt)[:top].to_dict()})
     else:

@@ -9,7 +9,7 @@ import spmn_planning as sp
 from spmn_common.errors import InputError
 from spmn_common.files import check_destination
 from spmn_planning.cli import options as o
-from spmn_planning.cli.output import assessment_lines, print_figures
+from spmn_planning.cli.output import assessment_lines, print_figures, print_lines
 
 
 def learn(
@@ -97,7 +97,7 @@ def learn(
     assessment = getattr(best.model, "assessment", None)
     print_figures(figures | ({"assessment": assessment} if as_json else {}), as_json)
     if assessment and not as_json and not best.model.schema.problem:
-        print("", *assessment_lines(assessment), sep="\n")
+        print_lines("", *assessment_lines(assessment))
 
 
 def update(
@@ -115,8 +115,7 @@ def update(
     check_destination(out := out or model)
     o.keep_apart(out, data)
     updated = sp.update(sp.load(model), data, forgetting, header=header, sheet=sheet)
-    decides = not isinstance(updated, sp.Network) or updated.schema.decisions
-    figures = {"meu": updated.meu() if decides else None, "nodes": updated.nodes}
+    figures = {"meu": updated.meu() if updated.decides else None, "nodes": updated.nodes}
     updated.save(out)
     print_figures(figures, as_json)
 

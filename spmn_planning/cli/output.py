@@ -1,6 +1,7 @@
 """Results to standard output."""
 
 import json
+import logging
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,24 @@ from typing import Any
 
 from spmn_planning.circuit.assessment import ASSUMPTIONS, Assessment
 
+_CONTROLS = {
+    code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in b"\t\n"
+}
+
+
+def printable(text: str) -> str:
+    """A label could otherwise send commands to the terminal."""
+    return text.translate(_CONTROLS)
+
+
+class PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def print_lines(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n")
+
 
 def notices_to_stderr() -> AbstractContextManager[Any]:
     """Ray prints a cluster's troubles to standard output, which is for the result alone."""
@@ -16,7 +35,9 @@ def notices_to_stderr() -> AbstractContextManager[Any]:
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False, default=vars))
+    """JSON has no infinity, so the log-likelihood of an impossible row is null."""
+    finite = json.loads(json.dumps(document, default=vars), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2))
 
 
 def print_figures(figures: Mapping[str, Any], as_json: bool) -> None:
@@ -37,7 +58,7 @@ def print_table(rows: Sequence[Mapping[str, Any]], align: str = "right") -> None
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for index, heading in enumerate(rows[0]):
-        table.add_column(heading, justify="right" if index and align == "right" else "left")
+        table.add_column(text(heading), justify="right" if index and align == "right" else "left")
     for row in rows:
         table.add_row(*map(text, row.values()))
     Console(markup=False, emoji=False, highlight=False, width=1000).print(table)
@@ -70,4 +91,4 @@ def text(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.8g}"
-    return "-" if value is None else str(value)
+    return "-" if value is None else printable(str(value))

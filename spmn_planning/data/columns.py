@@ -1,5 +1,6 @@
 """One column of a user's table to labels and codes."""
 
+import contextlib
 import logging
 import re
 from collections import defaultdict
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from spmn_common.arrays import Bools, Floats, Ints, narrowest
 from spmn_common.errors import InputError
@@ -201,6 +203,11 @@ def _distinct(series: pd.Series) -> tuple[Ints, np.ndarray]:
         rows, distinct = pd.factorize(series)
     except TypeError:
         rows, distinct = pd.factorize(series.map(str, na_action="ignore"))
+    if len(distinct) > MAX_LABELS and isinstance(distinct.dtype, pd.StringDtype):
+        # So many can only be a measurement. If all are plain numbers, no Python need read them.
+        with contextlib.suppress(ValueError):
+            if np.isfinite(numbers := pa.array(distinct).cast(pa.float64()).to_numpy()).all():
+                return rows, numbers
     values = (distinct.astype(str) if distinct.dtype.kind in "mM" else distinct).to_numpy()
     if values.dtype == np.float32:
         # 38.6 stays 38.6, and does not become 38.599998.

@@ -7,13 +7,23 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from spmn_common.errors import InputError, unknown_name
+from spmn_common.errors import InputError, TooLargeError, unknown_name
 from spmn_planning.data.schema import Schema, fold, match_name
 from spmn_planning.data.table import Table
 from spmn_planning.data.unrolled import wide_frame
 from spmn_rollouts.trajectories import ENDED, Trajectories
 
 Data: TypeAlias = Trajectories | pd.DataFrame | np.ndarray | Table
+
+MAX_COLUMNS, MAX_CELLS = 100_000, 2_000_000_000
+
+
+def check_table_size(path: object, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise TooLargeError(
+            f"{path} has {rows:,} rows of {columns:,} columns. The limits are {MAX_COLUMNS:,} "
+            f"columns and {MAX_CELLS:,} cells."
+        )
 
 
 def as_frame(data: Data) -> pd.DataFrame:

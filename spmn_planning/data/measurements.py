@@ -33,6 +33,17 @@ def measurement(
     return Variable(name, tuple(labels), cuts=tuple(cuts), means=tuple(means.tolist()))
 
 
+def numeric_variable(
+    name: str, seen: Floats, most_whole: int = 0, ranges: int = _RANGES
+) -> Variable:
+    """A label for each number if they are few, or whole and up to `most_whole`. Else ranges."""
+    numbers, counts = np.unique(seen, return_counts=True)
+    is_whole = bool((numbers % 1 == 0).all() and np.abs(numbers).max() < 2**53)
+    if len(numbers) <= max(MOST_EXACT_NUMBERS, most_whole * is_whole):
+        return Variable(name, tuple((numbers.astype(np.int64) if is_whole else numbers).tolist()))
+    return measurement(name, numbers.astype(float), counts, ranges=ranges)
+
+
 def with_steps(variable: Variable, values: Floats, choice: Ints, utility: Floats) -> Variable:
     """Cut also where the utility of a choice steps, so that a threshold can fall right there."""
     known = ~np.isnan(values)

@@ -18,8 +18,11 @@ logger = logging.getLogger("spmn")
 Label = int | float | str
 MISSING = -1
 """The code for a value that is not known."""
+MAX_CODES = 2**15 - 1
+"""Of one variable, since codes have 16 bits."""
 NO_VALUE = ""
 """The only label of a column in which every cell is empty."""
+FORMULA_STARTS = ("=", "+", "-", "@")
 TRUTH = {"false": 0, "true": 1}
 NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 """What programs write in place of a number that is not known."""
@@ -40,7 +43,16 @@ class Variable:
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Variable":
         labels, cuts, means = (tuple(content[name]) for name in ("labels", "cuts", "means"))
-        return cls(str(content["name"]), labels, content["is_decision"], cuts, means)
+        is_sound = (
+            0 < len(labels) <= MAX_CODES
+            and all(isinstance(each, str) or _is_finite(each) for each in labels)
+            and all(map(_is_finite, cuts + means))
+            and len(cuts) + bool(cuts) == len(means) == len(labels) * bool(cuts)
+            and list(cuts) == sorted(cuts)
+        )
+        if not is_sound:
+            raise ValueError("a variable's labels and ranges do not fit together")
+        return cls(str(content["name"]), labels, bool(content["is_decision"]), cuts, means)
 
     @property
     def is_ordered(self) -> bool:
@@ -97,6 +109,10 @@ class Variable:
         return code
 
 
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, int | float) and as_number(value) is not None
+
+
 def _is_unknown(value: Any) -> bool:
     return value is None or fold(str(value)) in {"", *NOT_AVAILABLE}
 
@@ -104,6 +120,8 @@ def _is_unknown(value: Any) -> bool:
 def fold(text: str) -> str:
     """What is left of a word without its letter case, outer spaces, full stop and Unicode form."""
     folded = unicodedata.normalize("NFKC", text).strip().casefold()
+    if folded.startswith("'") and folded.startswith(FORMULA_STARTS, 1):
+        folded = folded[1:]  # The quote that keeps it text in a spreadsheet
     return folded[:-1] if len(folded) > 3 and folded.endswith(".") else folded
 
 
@@ -113,7 +131,7 @@ def as_number(value: Any) -> float | None:
         number = float(
             TRUTH.get(value.strip().casefold(), value) if isinstance(value, str) else value
         )
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
 
@@ -192,8 +210,11 @@ class Schema:
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Schema":
         variables = tuple(map(Variable.from_json, content["variables"]))
-        utilities = tuple(Utility(**each) for each in content["utilities"])
-        return cls(variables, utilities, content["problem"])
+        utilities = tuple(
+            Utility(str(each["name"]), int(each["stage"]), bool(each.get("is_cost")))
+            for each in content["utilities"]
+        )
+        return cls(variables, utilities, content["problem"] and str(content["problem"]))
 
 
 def match_name(kind: str, name: str, names: Sequence[str]) -> int:

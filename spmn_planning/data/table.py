@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from spmn_common.arrays import Bools, Floats, Ints, narrowest
+from spmn_common.row_index import RowIndex
 from spmn_planning.data.schema import MISSING, Schema
 
 _PROBED_ROWS = 50_000
@@ -33,7 +33,7 @@ class Table:
     ) -> "Table":
         """If `in_order`, every row keeps its place, repeats included."""
         codes, utilities = list(codes), list(utilities)
-        keys = [*codes, *(pd.factorize(column)[0] for column in utilities)]
+        keys = [*codes, *(numbered(each.astype(float)) for each in utilities)]
         rows = len(keys[0])
         example: Ints | slice = slice(None)
         counts = np.ones(rows, np.int64)
@@ -104,12 +104,17 @@ def group_rows(columns: Iterable[Ints], rows: int) -> tuple[Ints, Ints]:
     for column in columns:
         low, high = int(column.min(initial=0)), int(column.max(initial=0))
         if span * (high - low + 1) >= 2**63:
-            key, distinct = pd.factorize(key)
-            span = len(distinct)
+            key = numbered(key)
+            span = int(key.max()) + 1
         key *= high - low + 1
         key += column
         span *= high - low + 1
-    group, distinct = pd.factorize(key)
-    example = np.empty(len(distinct), np.int64)
+    group = numbered(key)
+    example = np.empty(group.max(initial=-1) + 1, np.int64)
     example[group] = np.arange(rows)
     return group, example
+
+
+def numbered(values: np.ndarray) -> Ints:
+    """Number 64-bit integers or floats in the order of their first appearance."""
+    return RowIndex(1).add((values + 0).view(np.uint64)[:, None]).astype(np.int64)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from spmn_common.arrays import Floats, Ints
-from spmn_common.errors import InputError
-from spmn_planning.data.measurements import MOST_EXACT_NUMBERS, measurement
-from spmn_planning.data.schema import Schema, Utility, Variable
+from spmn_common.errors import TooLargeError
+from spmn_planning.data.measurements import numeric_variable
+from spmn_planning.data.schema import MAX_CODES, Schema, Utility, Variable
 from spmn_planning.data.table import Table
 from spmn_rollouts.trajectories import ACTION, ENDED, REWARD, Trajectories, at_step
 
@@ -55,19 +55,15 @@ def _unrolled(data: Trajectories) -> tuple[list[Variable], list[Ints], Sequence[
 
 
 def unrolled_table(data: Trajectories) -> Table:
-    if len(data.action_names) > np.iinfo(np.int16).max:
-        raise InputError(
-            f"{len(data.action_names):,} actions are too many to learn from; the limit is 32,767."
+    most = max(len(each or ()) for each in (data.action_names, *data.observation_labels.values()))
+    if most > MAX_CODES:
+        raise TooLargeError(
+            f"{most:,} actions or labels are too many to learn from; the limit is {MAX_CODES:,}."
         )
     variables, columns, rewards = _unrolled(data)
     for index, variable in enumerate(variables):
         if not variable.labels:
-            numbers, counts = np.unique(columns[index], return_counts=True)
-            variables[index] = (
-                measurement(variable.name, numbers.astype(float), counts)
-                if len(numbers) > MOST_EXACT_NUMBERS
-                else Variable(variable.name, tuple(numbers.tolist()))
-            )
+            variables[index] = numeric_variable(variable.name, columns[index])
             columns[index] = variables[index].nearest(columns[index])
     utilities = tuple(Utility(at_step(REWARD, step), step + 1) for step in range(data.horizon))
     return Table.from_columns(Schema(tuple(variables), utilities, data.problem), columns, rewards)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from spmn_common.errors import InputError
 from spmn_common.files import PathLike, atomic_write, check_destination
-from spmn_planning.data.schema import as_number
+from spmn_planning.data.schema import FORMULA_STARTS, as_number
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
@@ -37,5 +37,5 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 def _inert(cell: Any) -> str:
     """A spreadsheet would run text that starts like a formula."""
     text = str(cell)
-    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and len(text) > 1
+    is_formula = text.lstrip().startswith(FORMULA_STARTS) and len(text) > 1
     return "'" * (is_formula and as_number(text.replace(",", ".")) is None) + text

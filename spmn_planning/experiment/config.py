@@ -1,6 +1,8 @@
 """What an experiment is, as a TOML file."""
 
+import os
 import tomllib
+from collections import Counter
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -17,8 +19,12 @@ from pydantic import (
 )
 
 from spmn_common.errors import InputError, unknown_name
-from spmn_common.files import PathLike
-from spmn_rollouts.evaluation import DEFAULT_BATCHES, DEFAULT_RUNS
+from spmn_common.files import PathLike, check_file_size
+from spmn_rollouts.evaluation import DEFAULT_BATCHES, DEFAULT_RUNS, MAX_BATCHES, MAX_RUNS
+
+MAX_BYTES = 1 << 20
+_MAX_REPEATS = 1_000
+"""Of folds, and of seeds."""
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the configs inside the package, and a checkout holds them beside it.
@@ -68,7 +74,7 @@ class DatasetConfig(_Section):
 class LearningConfig(_Section):
     method: Literal["anytime", "recurrent"] = "anytime"
     """For the problems."""
-    folds: int = Field(default=3, ge=2)
+    folds: int = Field(default=3, ge=2, le=_MAX_REPEATS)
     baseline: bool = True
     time_limit: PositiveFloat | None = None
     max_nodes: PositiveInt | None = None
@@ -82,8 +88,8 @@ class LearningConfig(_Section):
 
 
 class EvaluationConfig(_Section):
-    batches: PositiveInt = DEFAULT_BATCHES
-    runs: PositiveInt = DEFAULT_RUNS
+    batches: int = Field(default=DEFAULT_BATCHES, ge=1, le=MAX_BATCHES)
+    runs: int = Field(default=DEFAULT_RUNS, ge=1, le=MAX_RUNS)
     exact: bool = True
 
 
@@ -91,7 +97,7 @@ class CurvesConfig(_Section):
     """In place of one profile per problem: the value by the number of episodes."""
 
     episodes: list[PositiveInt] = Field(default=[100, 1_000], min_length=1)
-    seeds: PositiveInt = 5
+    seeds: int = Field(default=5, ge=1, le=_MAX_REPEATS)
     baselines: list[Literal["random", "noop", "tabular", "fitted-q"]] = [
         "random",
         "noop",
@@ -126,7 +132,7 @@ class Config(_Section):
     def _titles_differ(self) -> Self:
         if not (titles := self.titles):
             raise InputError("It lists neither problems nor datasets.")
-        if repeated := [title for title in titles if titles.count(title) > 1]:
+        if repeated := [title for title, count in Counter(titles).items() if count > 1]:
             raise InputError(f"Two problems are called '{repeated[0]}'. Give one a label.")
         return self
 
@@ -143,22 +149,24 @@ def load_config(
             if Path(name).suffix
             else unknown_name("config", name, shipped)
         )
+    check_file_size(path, MAX_BYTES)
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         config = Config.model_validate(settings if seed is None else settings | {"seed": seed})
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         cause = first.get("ctx", {}).get("error") or f"{first['msg']}."
         raise InputError(f"{path}{place and ', at '}{place}: {cause}") from None
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise InputError(f"{path} is not valid TOML: {cause}.") from None
 
     def located(value: Any) -> Any:
         beside = path.parent / str(value)
         return (
             str(beside.resolve())
-            if isinstance(value, str) and beside.suffix and beside.is_file()
+            if isinstance(value, str) and beside.suffix and os.path.isfile(beside)  # noqa: PTH113
             else value
         )
 

@@ -75,9 +75,9 @@ class DatasetStudy(Study):
 
     def _methods(self) -> dict[str, dict[str, Any]]:
         learning, seed = self.config.learning, {"random_state": self.config.seed}
-        series = dict.fromkeys(("anytime", "paper"), learning.learner_settings())
-        methods = series | {name: {} for name in _BASELINES if learning.baseline}
-        return {name: own | seed | {"method": name} for name, own in methods.items()}
+        methods = {name: seed | learning.learner_settings() for name in ("anytime", "paper")}
+        methods |= {name: seed for name in _BASELINES if learning.baseline}
+        return {name: own | {"method": name} for name, own in methods.items()}
 
 
 def _learn(table: Table, settings: dict[str, Any]) -> Network:

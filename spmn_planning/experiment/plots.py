@@ -34,7 +34,7 @@ _BASELINE_COLOURS = {"random": _RANDOM, "noop": "#cc79a7", "tabular": "#009e73",
 
 
 _COLUMN_INCHES = 3.3
-_FOR_PRINT: Any = {"pdf.fonttype": 42, "svg.hashsalt": "spmn"}
+_FOR_PRINT: Any = {"pdf.fonttype": 42, "font.family": "STIXGeneral", "svg.hashsalt": "spmn"}
 """Publishers refuse the Type 3 fonts that are Matplotlib's default."""
 _UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
 
@@ -55,21 +55,21 @@ def panels_of(result: Result) -> dict[str, str]:
 
 def render_panel(result: Result, name: str) -> dict[str, bytes]:
     """One panel as SVG and PDF, as wide as a column of a paper, with a legend of its own."""
-    figure, files = _panel(result, name), {}
-    for kind, metadata in _UNDATED.items():
-        with rc_context(_FOR_PRINT):
+    with rc_context(_FOR_PRINT):
+        figure, files = _panel(result, name), {}
+        for kind, metadata in _UNDATED.items():
             figure.savefig(stream := io.BytesIO(), format=kind, metadata=metadata)
-        files[kind] = stream.getvalue()
+            files[kind] = stream.getvalue()
     return files
 
 
 def _panel(result: Result, name: str) -> Figure:
     figure = Figure(figsize=(_COLUMN_INCHES, 2.8))
     axes = figure.add_axes((0.21, 0.15, 0.76, 0.7))
-    axes.set_ylabel(_HEADINGS[name], fontsize=9)
-    axes.set_xlabel("Iteration", fontsize=9)
+    axes.set_ylabel(_HEADINGS[name])
+    axes.set_xlabel("Iteration")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.tick_params(which="both", labelsize=8)
+    axes.tick_params(which="both", labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.25)
     if isinstance(result, ProblemResult):
@@ -86,7 +86,7 @@ def _panel(result: Result, name: str) -> Figure:
     # Above the axes, it can hide no data.
     columns = 2 if isinstance(result, DatasetResult) else 3
     spacing: Any = {"columnspacing": 1.2, "handlelength": 1.6, "borderaxespad": 0.1}
-    figure.legend(fontsize=7.5, loc="upper right", ncols=columns, frameon=False, **spacing)
+    figure.legend(fontsize=8.5, loc="upper right", ncols=columns, frameon=False, **spacing)
     return figure
 
 
@@ -111,7 +111,7 @@ def _draw_curves(axes: Axes, result: CurveResult, name: str) -> None:
         elif name != "effort":
             axes.axhline(heights[0], linestyle=":", **look)
     axes.set(xscale="log", yscale="log" if name == "effort" else "linear")
-    axes.set_xlabel("Episodes", fontsize=9)
+    axes.set_xlabel("Episodes")
     if name == "score":
         axes.set_ylim(-0.55, 1.1)
 

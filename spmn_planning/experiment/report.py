@@ -15,12 +15,12 @@ from spmn_planning.experiment.verdicts import NEAR_OPTIMAL, verdict_on
 def write_report(results: Results, path: Path, plots_folder: Callable[[str], Path]) -> None:
     sections = []
     for title, result in (results.problems | results.datasets | results.curves).items():
-        images = {}
+        images = []
         for name, heading in panels_of(result).items():
             files = render_panel(result, name)
             for kind, content in files.items():
                 write_bytes(plots_folder(title) / f"{name}.{kind}", content)
-            images[heading] = base64.b64encode(files["svg"]).decode()
+            images.append((heading, base64.b64encode(files["svg"]).decode()))
         sections.append({"name": title, "caption": _caption(result), "panels": images})
     template = jinja2.Template(
         Path(__file__).with_name("report.html.j2").read_text("utf-8"), autoescape=True

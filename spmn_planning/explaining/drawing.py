@@ -11,11 +11,9 @@ from matplotlib.figure import Figure
 from spmn_common.errors import InputError, require_at_least
 from spmn_common.files import PathLike, atomic_write, check_destination
 from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, PRODUCT, SUM, UTILITY
-from spmn_planning.circuit.network import Network
 from spmn_planning.explaining.outline import OMITTED, Box, outline
-from spmn_planning.recurrent.model import RecurrentNetwork
+from spmn_planning.recurrent.loading import Model
 
-Model = Network | RecurrentNetwork
 FORMATS = ("svg", "png", "pdf")
 _COLOURS = {
     SUM: "#cfe4f7",
@@ -41,7 +39,7 @@ def check_drawing(path: PathLike) -> str:
 
 
 def draw(
-    models: Model | Mapping[str, Model], path: PathLike | None = None, most_nodes: int = 80
+    models: "Model | Mapping[str, Model]", path: PathLike | None = None, most_nodes: int = 80
 ) -> Figure:
     """Draw the top of a network, or several side by side under their titles, roots on the left.
 
@@ -63,16 +61,12 @@ def draw(
         _place(axes, root, 0, margin)
         axes.set(xlim=(-0.45, width - 0.45), ylim=(height, 0))
         axes.set_axis_off()
-        meu = (
-            f", MEU {model.meu():,.7g}"
-            if isinstance(model, RecurrentNetwork) or model.schema.decisions
-            else ""
-        )
+        meu = f", MEU {model.meu():,.7g}" if model.decides else ""
         heading = f"{title}: " * bool(title) + f"{model.nodes:,} nodes{meu}"
         axes.set_title(heading, fontsize=10, parse_math=False)
     if path is not None:
         kind = check_drawing(path)
-        with atomic_write(path) as stream, rc_context({"svg.fonttype": "none"}):
+        with atomic_write(path) as stream, rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
             figure.savefig(stream, format=kind, dpi=130)
     return figure
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, NONE, PRODUCT, SUM, 
 from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.passes import node_values
 from spmn_planning.explaining.conditions import describe_values
-from spmn_planning.recurrent.model import RecurrentNetwork
-from spmn_planning.recurrent.template import Template
+from spmn_planning.recurrent.loading import Model
+
+if TYPE_CHECKING:
+    from spmn_planning.recurrent.template import Template
 
 OMITTED = -1
 _MOST_CHILDREN = 8
@@ -35,7 +38,7 @@ class Box:
             yield from child.lines(indent + ("   " if is_last else "│  "))
 
 
-def outline(model: Network | RecurrentNetwork, most_boxes: int) -> Box:
+def outline(model: Model, most_boxes: int) -> Box:
     """Unfold the network breadth first. A shared node appears once for each way to it."""
     source = model if isinstance(model, Network) else model.template
     reader, top = _Reader(source), len(source.circuit.kind) - 1
@@ -58,7 +61,7 @@ def outline(model: Network | RecurrentNetwork, most_boxes: int) -> Box:
 
 
 class _Reader:
-    def __init__(self, model: Network | Template) -> None:
+    def __init__(self, model: "Network | Template") -> None:
         self._circuit, self._schema = model.circuit, model.schema
         self._values = node_values(model.circuit, True)
 

@@ -66,7 +66,7 @@ class SPNLanguageModel(Learner):
         """Each token's log-likelihood."""
         return np.log(self.model_.probabilities(data))
 
-    def _updated(self, model: Any, data: Any, forgetting: float) -> tuple[Any, float | None]:
+    def _updated(self, model: Any, data: Any, forgetting: float) -> Any:
         raise InputError(
             "A language model learns online as it scores: evaluate(text, online=True)."
         )

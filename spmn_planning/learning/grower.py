@@ -19,7 +19,7 @@ from spmn_planning.learning.decisions.groups import group_choices
 from spmn_planning.learning.decisions.memory import find_contexts
 from spmn_planning.learning.decisions.questions import Questions
 from spmn_planning.learning.decisions.transitions import Transitions
-from spmn_planning.learning.density.grower import SPLITTERS, DensityGrower
+from spmn_planning.learning.density.grower import DensityGrower
 from spmn_planning.learning.limits import UNLIMITED, Deadline, Limits
 
 _NO_DEADLINE = Deadline()
@@ -38,14 +38,10 @@ def grow(table: Table, limits: Limits, deadline: Deadline = _NO_DEADLINE) -> Gro
 
 class _Grower:
     def __init__(self, table: Table, limits: Limits, deadline: Deadline) -> None:
-        self._table, self._schema, self._limits, self._deadline = (
-            table,
-            table.schema,
-            limits,
-            deadline,
-        )
+        self._table, self._schema = table, table.schema
+        self._limits, self._deadline = limits, deadline
         self._builder = Builder()
-        self._density = DensityGrower(self._builder, limits, deadline, *SPLITTERS[limits.splitter])
+        self._density = DensityGrower(self._builder, limits, deadline, table.schema)
         self._questions = Questions.about(table)
 
     def run(self) -> Grown:

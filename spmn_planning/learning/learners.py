@@ -87,16 +87,15 @@ class Learner(TableEstimator):
         if not self.__sklearn_is_fitted__():
             return self.fit(data)
         started, best = working_clock(), self.iterations_[self.best_index_]
-        model, meu = self._updated(best.model, data, forgetting)
+        model = self._updated(best.model, data, forgetting)
+        meu = model.meu() if model.decides else None
         changes: Any = {"model": model, "nodes": model.nodes, "edges": model.edges, "meu": meu}
         updated = dataclasses.replace(best, **changes, seconds=working_clock() - started)
         self.iterations_[best.index] = updated
         return self
 
-    def _updated(self, model: Any, data: Any, forgetting: float) -> tuple[Any, float | None]:
-        """The model and its MEU."""
-        model = update_network(model, [self._checked(data, reset=False)], forgetting)
-        return model, model.meu() if model.schema.decisions else None
+    def _updated(self, model: Any, data: Any, forgetting: float) -> Any:
+        return update_network(model, [self._checked(data, reset=False)], forgetting)
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(getattr(self, "iterations_", None))

@@ -26,24 +26,28 @@ class Limits:
     """The situations that one decision tells apart, besides those that later decisions need."""
     dependence_threshold: float = 0.0
     """The least RDC that counts as dependence, besides being more than chance."""
-    splitter: str = "rdc"
-    """A key of `SPLITTERS`."""
+    least_rows: int = 0
+    """ι: fewer rows than this are fully factorised."""
+    begins_with_sum: bool = False
+    ignores_chance: bool = False
+    """Trust any RDC over the threshold, and split a cluster once whatever the BIC says."""
     rank_one_penalty: float = 2.0
     """γ: for SPN-SVD, how heavily a submatrix's distance from rank one counts against its size."""
-    most_plain_values: int = 8
-    """A variable with more values has the strength of its leaves' priors fitted."""
-    as_published: bool = False
-    """Follow Algorithm 3 to the letter: begin with a sum, always split a cluster once, factorise
-    below ι rows, trust any RDC over the threshold, and smooth leaves as Laplace did."""
-
-
-PUBLISHED_LEAST_ROWS = 20
-"""ι"""
+    column_splitter: str = "rdc"
+    row_splitter: str = "xmeans"
+    """These two are modules of `density.splitters`."""
+    leaves: str = "smoothed"
+    """A module of `density.leaves`."""
 
 
 def unlimited(schema: Schema) -> Limits:
-    """The paper's Upper Limit."""
-    return Limits(dependence_threshold=LEARNSPN_THRESHOLD, as_published=not schema.decisions)
+    """The paper's Upper Limit. Without decisions, it follows Algorithm 3 to the letter."""
+    limits = Limits(dependence_threshold=LEARNSPN_THRESHOLD)
+    if schema.decisions:
+        return limits
+    return replace(
+        limits, least_rows=20, begins_with_sum=True, ignores_chance=True, leaves="laplace"
+    )
 
 
 def batch(schema: Schema) -> Limits:
@@ -82,10 +86,8 @@ def published_schedule(schema: Schema, steps: int) -> Iterator[Limits]:
 
 
 def svd_schedule() -> list[Limits]:
-    return [
-        Limits(splitter="svd", rank_one_penalty=each, most_plain_values=0)
-        for each in (2.0, 1.85, 1.7, 1.4)
-    ]
+    limits = Limits(column_splitter="svd", row_splitter="svd", leaves="fitted")
+    return [replace(limits, rank_one_penalty=each) for each in (2.0, 1.85, 1.7, 1.4)]
 
 
 def printed_steps(schema: Schema) -> int:

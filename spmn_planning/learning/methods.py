@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spmn_common.errors import InputError
 from spmn_planning.data.schema import Schema
@@ -27,15 +27,34 @@ class Settings(NamedTuple):
 Plan = tuple[Callable[[limits.Deadline], Iterator[Step]], Stopping]
 
 
+Method = Callable[[Split, Settings], Plan]
+
+
+def grown(**parts: Any) -> Method:
+    """The grower under Algorithm 2's schedule, with any fields of `Limits` fixed."""
+
+    def plan(split: Split, settings: Settings) -> Plan:
+        steps = settings.schedule_steps or _SCHEDULE_STEPS
+        schedule = limits.schedule(split.whole.schema, steps)
+        own = (dataclasses.replace(each, **parts) for each in schedule)
+        method = functools.partial(
+            grown_steps, split, own, settings.seed, least_steps=steps, starts_small=steps > 1
+        )
+        return method, _bounded(settings.stopping, _ITERATIONS)
+
+    return plan
+
+
+def _bounded(stopping: Stopping, iterations: int) -> Stopping:
+    return dataclasses.replace(stopping, max_iterations=stopping.max_iterations or iterations)
+
+
 def _anytime(split: Split, settings: Settings) -> Plan:
-    stopping, steps, seed = settings
-    stopping = dataclasses.replace(stopping, max_iterations=stopping.max_iterations or _ITERATIONS)
-    if not split.whole.schema.decisions:
-        method = functools.partial(mixture_steps, split, stopping.max_nodes, seed)
-        return method, dataclasses.replace(stopping, window=_MIXTURE_WINDOW)
-    steps = steps or _SCHEDULE_STEPS
-    schedule = limits.schedule(split.whole.schema, steps)
-    return functools.partial(grown_steps, split, schedule, steps, seed), stopping
+    if split.whole.schema.decisions:
+        return grown()(split, settings)
+    stopping = dataclasses.replace(settings.stopping, window=_MIXTURE_WINDOW)
+    method = functools.partial(mixture_steps, split, stopping.max_nodes, settings.seed)
+    return method, _bounded(stopping, _ITERATIONS)
 
 
 def _paper(split: Split, settings: Settings) -> Plan:
@@ -43,14 +62,15 @@ def _paper(split: Split, settings: Settings) -> Plan:
     if schema.decisions:
         raise InputError("The method 'paper' is AnytimeSPN, which takes no decisions.")
     steps = steps or limits.printed_steps(schema)
-    most = stopping.max_iterations or steps + _ITERATIONS
     schedule = limits.published_schedule(schema, steps)
-    method = functools.partial(grown_steps, split, schedule, steps, seed)
-    return method, dataclasses.replace(stopping, max_iterations=most)
+    method = functools.partial(
+        grown_steps, split, schedule, seed, least_steps=steps, starts_small=steps > 1
+    )
+    return method, _bounded(stopping, steps + _ITERATIONS)
 
 
 def _svd(split: Split, settings: Settings) -> Plan:
-    method = functools.partial(grown_steps, split, limits.svd_schedule(), 1, settings.seed)
+    method = functools.partial(grown_steps, split, limits.svd_schedule(), settings.seed)
     return method, settings.stopping
 
 
@@ -60,10 +80,10 @@ def _once(under: Callable[[Schema], limits.Limits], split: Split, settings: Sett
             "This method learns one network, so it takes no time limit or node budget."
         )
     schedule = [under(split.whole.schema)]
-    return functools.partial(grown_steps, split, schedule, 1, settings.seed), settings.stopping
+    return functools.partial(grown_steps, split, schedule, settings.seed), settings.stopping
 
 
-METHODS: dict[str, Callable[[Split, Settings], Plan]] = {
+METHODS: dict[str, Method] = {
     "anytime": _anytime,
     "paper": _paper,
     "batch": functools.partial(_once, limits.batch),

@@ -21,9 +21,18 @@ _MOST_ROWS, _MOST_HELD_OUT_ROWS = 1 << 21, 1 << 17
 
 
 def grown_steps(
-    split: Split, schedule: Iterable[Limits], least_steps: int, seed: int | None, deadline: Deadline
+    split: Split,
+    schedule: Iterable[Limits],
+    seed: int | None,
+    deadline: Deadline,
+    *,
+    least_steps: int = 1,
+    starts_small: bool = False,
 ) -> Iterator[Step]:
-    """Each network is grown twice: to be judged on the held-out rows, and then to be used."""
+    """Each network is grown twice: to be judged on the held-out rows, and then to be used.
+
+    If it `starts_small`, the first networks of a large table are grown from samples of it.
+    """
     rng, variables = np.random.default_rng(seed), len(split.whole.codes)
     if len(split.whole.counts) > _MOST_ROWS:
         logger.warning(
@@ -33,11 +42,8 @@ def grown_steps(
     judged = filled if filled.whole.schema.decisions else split
     held_out, best = judged.held_out.at_most(_MOST_HELD_OUT_ROWS, rng), None
     for count, limits in enumerate(schedule, 1):
-        rows = (
-            _MOST_ROWS
-            if least_steps == 1
-            else min(_MOST_ROWS, (_FIRST_CELLS << 2 * (count - 1)) // variables)
-        )
+        sample = (_FIRST_CELLS << 2 * (count - 1)) // variables
+        rows = min(_MOST_ROWS, sample) if starts_small else _MOST_ROWS
         grown = grow(filled.train.at_most(rows, rng), limits, deadline)
         trial = Trial.of(grown.network, held_out)
         is_best, assessment = judge(trial, best)

@@ -11,7 +11,8 @@ from spmn_envs.problems import Problem
 from spmn_envs.upstream import BaseAgent
 from spmn_envs.variables import action_assignment
 from spmn_planning.data.schema import MISSING
-from spmn_planning.planning.evaluating import Model, model_policy
+from spmn_planning.planning.evaluating import model_policy
+from spmn_planning.recurrent.loading import Model
 from spmn_rollouts.spaces import flatten
 
 _NOISE_AT_ONCE = 1024

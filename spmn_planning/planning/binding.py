@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spmn_common.arrays import Ints
+from spmn_common.arrays import Bools, Floats, Ints, offsets
 from spmn_common.errors import InputError
-from spmn_planning.data.schema import MISSING, Schema, Variable
+from spmn_common.kernels import kernel
+from spmn_planning.data.schema import MISSING, Schema, Variable, as_number
 from spmn_rollouts.trajectories import ENDED, Labels, at_step
 
 if TYPE_CHECKING:
@@ -41,13 +42,24 @@ class StageBinding:
         """Codes as [entries, episodes], and which entry belongs to each variable."""
         if self.is_direct:
             return np.ascontiguousarray(observations.T, np.int32), self.columns
-        codes = np.zeros((len(self.variables), len(observations)), np.int32)
-        for row, variable, column, table in zip(
-            codes, self.variables, self.columns, self.tables, strict=True
-        ):
-            if column != MISSING:
-                row[:] = _encode(variable, observations[:, column], table)
-        return codes, np.arange(len(codes))
+        entries = np.ascontiguousarray(observations.T, float)
+        return _encode(entries, self.columns, *self._lookup)
+
+    @functools.cached_property
+    def _lookup(self) -> tuple[Ints, Floats, Ints, Bools]:
+        """Where each variable's sorted points start, the points, their codes, and if they cut."""
+        points, codes = [np.zeros(0)], [np.zeros(0, np.int64)]
+        for variable, table in zip(self.variables, self.tables, strict=True):
+            own: Any = (
+                [*variable.cuts, np.inf] if variable.cuts else [*map(as_number, variable.labels)]
+            )
+            numbers = np.array(own if table is None else range(len(table)), float)
+            points.append(np.sort(numbers))
+            codes.append(numbers.argsort() if table is None else table)
+        pairs = zip(self.variables, self.tables, strict=True)
+        has_ranges = np.array([table is None and bool(each.cuts) for each, table in pairs], bool)
+        first = offsets([len(each) for each in points[1:]])
+        return first, np.concatenate(points), np.concatenate(codes), has_ranges
 
 
 def bind_to_problem(schema: Schema, problem: "Problem") -> list[StageBinding]:
@@ -136,11 +148,17 @@ def _bind(
     )
 
 
-def _encode(variable: Variable, values: Ints, table: Ints | None) -> Ints:
-    if table is not None:
-        known = (values >= 0) & (values < len(table))
-        return np.where(known, table.take(values.astype(np.int64), mode="clip"), MISSING)
-    if variable.cuts:
-        return np.searchsorted(variable.cuts, values)
-    nearest = np.minimum(np.searchsorted(variable.labels, values), len(variable.labels) - 1)
-    return np.where(np.take(variable.labels, nearest) == values, nearest, MISSING)
+@kernel
+def _encode(
+    entries: Floats, columns: Ints, first: Ints, points: Floats, codes: Ints, has_ranges: Bools
+) -> tuple[Ints, Ints]:
+    found = np.zeros((len(columns), entries.shape[1]), np.int32)
+    for variable, column in enumerate(columns):
+        for row in range(entries.shape[1] if column != MISSING else 0):
+            value, low, high = entries[column, row], first[variable], first[variable + 1] - 1
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if points[middle] < value else (low, middle)
+            fits = value <= points[low] if has_ranges[variable] else value == points[low]
+            found[variable, row] = codes[low] if fits else MISSING
+    return found, np.arange(len(columns))

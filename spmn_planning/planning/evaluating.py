@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
-from spmn_common.errors import InputError, require_at_least, unknown_name
+from spmn_common.errors import InputError, unknown_name
 from spmn_envs.exact.solver import solve
 from spmn_envs.problems import Problem, as_problem
 from spmn_planning.circuit.network import Network
 from spmn_planning.planning.policy import NetworkPolicy
+from spmn_planning.recurrent.loading import Model
 from spmn_rollouts.engines import EngineChoice, open_engine
 from spmn_rollouts.environments import is_environment, record
 from spmn_rollouts.evaluation import (
@@ -16,6 +17,7 @@ from spmn_rollouts.evaluation import (
     Evaluation,
     Rollouts,
     cheap_exact_value,
+    check_rollouts,
 )
 from spmn_rollouts.playing import EVALUATION_STREAM
 from spmn_rollouts.policies import OptimalPolicy, Policy, RandomPolicy
@@ -23,9 +25,7 @@ from spmn_rollouts.policies import OptimalPolicy, Policy, RandomPolicy
 # The recurrent and baseline modules are slow to import, so they load only when they are used.
 if TYPE_CHECKING:
     from spmn_planning.planning.recurrent_policy import RecurrentPolicy
-    from spmn_planning.recurrent.model import RecurrentNetwork
 
-Model: TypeAlias = "Network | RecurrentNetwork"
 PolicyChoice: TypeAlias = "Model | Policy | str"
 NAMED_POLICIES = ("random", "noop", "optimal")
 _ENVIRONMENT_RUNS = 40
@@ -116,7 +116,7 @@ def compare(
 def _play(policy: Any, env: Any, batches: int, runs: int, seed: int) -> Evaluation:
     from spmn_planning.planning.agent import Agent
 
-    require_at_least(1, batches=batches, runs=runs)
+    check_rollouts(batches, runs)
     model = getattr(policy, "model_", policy)
     if not (_is_model(model) or isinstance(model, Agent) or policy == "random"):
         raise InputError("A Gymnasium environment can evaluate a model, an agent or 'random'.")

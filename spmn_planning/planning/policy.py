@@ -8,7 +8,7 @@ from spmn_common.arrays import Bools, Floats, Ints, offsets
 from spmn_common.errors import InputError
 from spmn_common.kernels import kernel
 from spmn_planning.circuit.network import Network
-from spmn_planning.circuit.routing import UNTRIED, best_group
+from spmn_planning.circuit.routing import ALL_LEGAL, UNTRIED, best_group, best_legal_group
 from spmn_planning.data.schema import MISSING
 from spmn_planning.planning.binding import StageBinding, bind_by_position, bind_to_problem
 from spmn_rollouts.policies import Turn, pick_marked
@@ -64,8 +64,9 @@ class NetworkPolicy:
 
     def probabilities(self, turn: Turn) -> Floats:
         contexts, _ = self._locate(turn.step, turn.memory, turn.observations)
-        members = self._members(turn.step, contexts, turn.legal)
-        turn.memory = self._options[turn.step].next_places[contexts, members.argmax(axis=1)]
+        options = self._options[turn.step]
+        members = best_legal_group(options.scores, options.groups, contexts, as_masks(turn.legal))
+        turn.memory = options.next_places[contexts, members.argmax(axis=1)]
         return members / members.sum(axis=1, keepdims=True)
 
     def choose(
@@ -79,19 +80,11 @@ class NetworkPolicy:
                 options.best, options.first_best, options.next_places, contexts, noise
             )
             return actions, places, fallbacks
-        actions = pick_marked(noise, self._members(step, contexts, legal))
-        fallbacks |= options.scores[contexts, actions] == UNTRIED
-        return actions, options.next_places[contexts, actions], fallbacks
+        tables = options.scores, options.groups, options.next_places
+        return _pick_legal(*tables, contexts, as_masks(legal), noise, fallbacks)
 
     def _locate(self, step: int, places: Ints, observations: Ints) -> tuple[Ints, Bools]:
         return self._routes.advance(step, places, *self._bindings[step].encode(observations))
-
-    def _members(self, step: int, contexts: Ints, legal: Bools | None) -> Bools:
-        options = self._options[step]
-        scores = options.scores[contexts]
-        return best_group(
-            scores if legal is None else np.where(legal, scores, -np.inf), options.groups[contexts]
-        )
 
     def _tabulate(self, step: int, binding: StageBinding) -> _Options:
         routes, choices = self._routes, binding.choices
@@ -99,8 +92,30 @@ class NetworkPolicy:
         groups = routes.groups[step][:, choices]
         members = best_group(scores, groups)
         best, first_best = np.nonzero(members)[1].astype(np.int32), offsets(members.sum(axis=1))
-        next_places = np.ascontiguousarray(routes.next_places[step][:, choices])
-        return _Options(scores, groups, next_places, best, first_best)
+        tables = map(np.ascontiguousarray, (scores, groups, routes.next_places[step][:, choices]))
+        return _Options._make([*tables, best, first_best])
+
+
+def as_masks(legal: Bools | None) -> Bools:
+    return ALL_LEGAL if legal is None else np.ascontiguousarray(legal)
+
+
+@kernel
+def _pick_legal(
+    scores: Floats,
+    groups: Ints,
+    next_places: Ints,
+    contexts: Ints,
+    legal: Bools,
+    noise: Ints,
+    fallbacks: Bools,
+) -> tuple[Ints, Ints, Bools]:
+    actions = pick_marked(noise, best_legal_group(scores, groups, contexts, legal))
+    places = np.empty(len(contexts), np.int32)
+    for row, context in enumerate(contexts):
+        places[row] = next_places[context, actions[row]]
+        fallbacks[row] |= scores[context, actions[row]] == UNTRIED
+    return actions, places, fallbacks
 
 
 @kernel

@@ -21,9 +21,10 @@ def decide(model: RecurrentNetwork, given: Evidence) -> Decision:
     frame = model.template.frame
     step, present = _present(model, given)
     states, shares = _likely_states(model, present, step)
-    scores, values, is_guessed = model.plan.assess(
-        states, model.steps - step if model.horizon else model.steps
-    )
+    steps_left = model.steps - step if model.horizon else model.steps
+    scores, is_guessed = model.plan.rank(states, steps_left)
+    scores = scores - scores.max(axis=1, keepdims=True)
+    values = model.plan.values(states, steps_left)
     if is_guessed.any():
         logger.warning("The template never reaches this state, so the nearest one stands in.")
     is_tried = shares @ (scores > -np.inf) > 0

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from spmn_common.arrays import Bools, Floats, Ints, ranges
 from spmn_common.errors import TooLargeError
+from spmn_common.row_index import RowIndex
 from spmn_planning.circuit.arrays import NONE
 from spmn_planning.data.table import group_rows
 from spmn_planning.recurrent.template import Template
@@ -131,7 +132,9 @@ class ExactPlan:
         self, backups: Backups, horizon: int, discount: float, is_open_ended: bool
     ) -> None:
         self.backups = backups
-        self._index = {state.tobytes(): number for number, state in enumerate(backups.states)}
+        words = _words(backups.states)
+        self._index = RowIndex(words.shape[1])
+        self._index.add(words)
         self._scores: list[Floats] = []
         self._values: list[Floats] = []
         ranking = discount * (1 - (2e-3 if is_open_ended and discount == 1 else _IMPATIENCE))
@@ -149,7 +152,7 @@ class ExactPlan:
             values = backups.rewards + discount * backups.future(plain)
             plain, before = values[states, choices], plain
             if is_ranking:
-                self._scores.append(scores - cautious[:, None])
+                self._scores.append(scores)
                 self._values.append(values)
             if is_open_ended and np.abs(plain - before).max() <= 1e-6 * np.abs(plain).max():
                 break
@@ -158,20 +161,29 @@ class ExactPlan:
     def value(self, states: Ints, shares: Floats) -> float:
         return float(shares @ self._final[self.find(states)[0]])
 
-    def assess(self, states: Ints, steps_left: int) -> tuple[Floats, Floats, Bools]:
-        """Each action's score and plain value, and whether the state had to be guessed."""
+    def rank(self, states: Ints, steps_left: int) -> tuple[Floats, Bools]:
+        """Each action's score, and whether the state had to be guessed."""
         numbers, is_guessed = self.find(states)
-        step = min(steps_left, len(self._scores)) - 1
-        return self._scores[step][numbers], self._values[step][numbers], is_guessed
+        return self._scores[min(steps_left, len(self._scores)) - 1].take(numbers, 0), is_guessed
+
+    def values(self, states: Ints, steps_left: int) -> Floats:
+        """Each action's plain value."""
+        return self._values[min(steps_left, len(self._values)) - 1][self.find(states)[0]]
 
     def find(self, states: Ints) -> tuple[Ints, Bools]:
         """A state that is not listed counts as the nearest one that is."""
-        group, distinct = _distinct(states.astype(np.int16))
-        numbers = np.array([self._index.get(state.tobytes(), NONE) for state in distinct])
-        is_guessed = numbers == NONE
-        for index in np.flatnonzero(is_guessed):
-            numbers[index] = np.abs(self.backups.states - distinct[index]).sum(axis=1).argmin()
-        return numbers[group], is_guessed[group]
+        numbers = self._index.find(_words(states))
+        if np.count_nonzero(is_guessed := numbers == NONE):
+            group, distinct = _distinct(states[is_guessed])
+            nearest = [np.abs(self.backups.states - each).sum(axis=1).argmin() for each in distinct]
+            numbers[is_guessed] = np.array(nearest)[group]
+        return numbers, is_guessed
+
+
+def _words(states: Ints) -> Ints:
+    padded = np.zeros((len(states), -(-states.shape[1] // 4) * 4), np.int16)
+    padded[:, : states.shape[1]] = states
+    return padded.view(np.uint64)
 
 
 class _Half(NamedTuple):
@@ -213,7 +225,8 @@ def _fan_out(chances: sparse.csr_array, leaves: Ints) -> tuple[Ints, Ints]:
 def _every_pair(template: Template, states: Ints) -> tuple[Ints, Bools]:
     options = template.options(states)
     ends = options.usual[:, None].repeat(len(template.frame.action.labels), axis=1)
-    ends[options.state, options.action, options.tree] = options.end
+    state, action, tree, end = options.exceptions.T
+    ends[state, action, tree] = end
     return ends.reshape(-1, ends.shape[2]), template.is_logged(options)
 
 

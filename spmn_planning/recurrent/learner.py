@@ -70,9 +70,8 @@ class RecurrentSPMN(Learner):
         """Each episode's log-likelihood."""
         return self.model_.log_likelihood(data)
 
-    def _updated(self, model: Any, data: Any, forgetting: float) -> tuple[Any, float | None]:
-        model = update(model, data, forgetting)
-        return model, model.meu()
+    def _updated(self, model: Any, data: Any, forgetting: float) -> Any:
+        return update(model, data, forgetting)
 
     def _plan(self, data: Any, valid: Any, settings: Settings) -> Plan:
         data = as_trajectories(data)

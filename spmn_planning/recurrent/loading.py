@@ -1,11 +1,16 @@
 """Loading a model of either kind."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from spmn_common.errors import InputError
 from spmn_common.files import PathLike
 from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.storage import network_parts, opened, require_valid
+
+if TYPE_CHECKING:
+    from spmn_planning.recurrent.model import RecurrentNetwork
+
+Model: TypeAlias = "Network | RecurrentNetwork"
 
 
 def load(path: PathLike) -> Any:

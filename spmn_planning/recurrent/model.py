@@ -16,7 +16,7 @@ from spmn_planning.circuit.bundles import Bundle
 from spmn_planning.circuit.deciding import Decision
 from spmn_planning.circuit.network import Evidence, Network
 from spmn_planning.data.table import group_rows
-from spmn_planning.recurrent.approximate_planning import ApproximatePlan
+from spmn_planning.recurrent.approximate_planning import ApproximatePlan, plan_approximately
 from spmn_planning.recurrent.exact_planning import MOST_STATES, Backups, ExactPlan, list_states
 from spmn_planning.recurrent.template import Template
 
@@ -68,6 +68,7 @@ class RecurrentNetwork:
     problem: str | None = None
     posterior: Posterior | None = None
     """Once it has been updated."""
+    decides = True
 
     def __repr__(self) -> str:
         return f"RecurrentNetwork({self.nodes:,} nodes, horizon {self.horizon})"
@@ -90,7 +91,7 @@ class RecurrentNetwork:
         if self._backups is not None:
             return ExactPlan(self._backups, self.steps, self.discount, self.horizon is None)
         starts = self.starts.states.repeat(np.minimum(self.starts.counts, 100), axis=0)
-        return ApproximatePlan(
+        return plan_approximately(
             self.template, self.seen.states, starts, self.steps, self.discount, self.budget
         )
 

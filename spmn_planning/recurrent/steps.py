@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.errors import InputError
 from spmn_planning.data.columns import MAX_LABELS
-from spmn_planning.data.measurements import MOST_EXACT_NUMBERS, measurement
+from spmn_planning.data.measurements import numeric_variable
 from spmn_planning.data.schema import MISSING, Variable
-from spmn_planning.data.table import group_rows
+from spmn_planning.data.table import group_rows, numbered
 from spmn_planning.recurrent.memory import Register
 from spmn_rollouts.trajectories import ACTION, Trajectories
 
@@ -138,7 +137,7 @@ class Episodes:
     def steps(self) -> Steps:
         each = self.every_step()
         keys = [*each.inputs, *each.following, each.is_followed, each.goes_on]
-        group, example = group_rows([*keys, pd.factorize(each.rewards)[0]], len(each.counts))
+        group, example = group_rows([*keys, numbered(each.rewards.astype(float))], len(each.counts))
         distinct = Steps(*(array.take(example, axis=-1) for array in each))
         return distinct._replace(counts=np.bincount(group))
 
@@ -148,13 +147,8 @@ def _variable(
 ) -> Variable:
     if labels:
         return Variable(name, labels)
-    numbers, counts = np.unique(seen, return_counts=True)
-    is_whole = bool((numbers % 1 == 0).all())
     # Whole numbers that keep recurring are states in their own right, such as cells of a grid.
-    is_named = is_whole and len(numbers) <= min(_MOST_WHOLE_NUMBERS, len(seen) // 20)
-    if len(numbers) <= MOST_EXACT_NUMBERS or is_named:
-        return Variable(name, tuple((numbers.astype(np.int64) if is_whole else numbers).tolist()))
-    return measurement(name, numbers.astype(float), counts, ranges=_RANGES)
+    return numeric_variable(name, seen, min(_MOST_WHOLE_NUMBERS, len(seen) // 20), _RANGES)
 
 
 def _codes(variable: Variable, labels: tuple[int, ...] | tuple[str, ...], values: Ints) -> Ints:

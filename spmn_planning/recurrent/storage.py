@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spmn_common.arrays import Ints
+from spmn_common.arrays import Floats, Ints
 from spmn_common.files import PathLike
 from spmn_planning.circuit.arrays import LEAF, PRODUCT, SUM, UTILITY, Circuit
 from spmn_planning.circuit.storage import (
@@ -15,6 +15,8 @@ from spmn_planning.circuit.storage import (
     write_archive,
 )
 from spmn_planning.data.schema import Variable
+from spmn_planning.recurrent.approximate_planning import ApproximatePlan
+from spmn_planning.recurrent.lookahead import Lookahead
 from spmn_planning.recurrent.memory import Register
 from spmn_planning.recurrent.model import Posterior, RecurrentNetwork, Visits
 from spmn_planning.recurrent.template import Block, Frame, Template
@@ -26,6 +28,8 @@ def read_recurrent(path: PathLike, header: Any, arrays: Arrays) -> RecurrentNetw
     model = _recurrent(header, arrays)
     require_valid(path, model.violations())
     _check_trees(model.template)
+    if "plan/weights" in arrays:
+        vars(model)["plan"] = _approximate_plan(model, arrays["plan/pairs"], arrays["plan/weights"])
     return model
 
 
@@ -46,9 +50,24 @@ def write_recurrent(path: PathLike, model: RecurrentNetwork) -> None:
         for name, array in getattr(model, kind)._asdict().items()
     }
     posterior = model.posterior._asdict() if model.posterior else {}
-    write_archive(
-        path, {"recurrent": header}, model.template.circuit._asdict() | visits | posterior
-    )
+    arrays = model.template.circuit._asdict() | visits | posterior
+    if isinstance(plan := model.plan, ApproximatePlan):
+        # It is small, and takes seconds to make. An exact plan is the other way round.
+        arrays |= {"plan/pairs": plan.lookahead.pairs, "plan/weights": plan.weights}
+    write_archive(path, {"recurrent": header}, arrays)
+
+
+def _approximate_plan(model: RecurrentNetwork, pairs: Ints, weights: Floats) -> ApproximatePlan:
+    pairs, weights = np.ascontiguousarray(pairs, np.int64), np.ascontiguousarray(weights, float)
+    lookahead = Lookahead(model.template, pairs, model.discount)
+    if not (
+        pairs.shape[1:] == (2,)
+        and ((pairs >= 0) & (pairs < lookahead.size - len(pairs) - 1)).all()
+        and weights.shape[1:] == (lookahead.size,)
+        and np.abs(weights).max() < 1e100
+    ):
+        raise ValueError("its plan does not fit its template")
+    return ApproximatePlan(model.template, lookahead, weights, model.steps, model.discount)
 
 
 def _recurrent(header: Any, arrays: Arrays) -> RecurrentNetwork:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from spmn_common.arrays import Bools, Floats, Ints
+from spmn_common.arrays import Bools, Floats, Ints, offsets
 from spmn_common.kernels import kernel
 from spmn_planning.circuit.arrays import LEAF, NONE, SUM, Circuit
 from spmn_planning.circuit.passes import sets_beneath
@@ -68,11 +68,14 @@ class Frame:
 
     def inputs(self, states: Ints, actions: Ints | int) -> Ints:
         """[rows, given], from [rows, state variables]."""
-        rows = np.empty((len(states), len(self.given)), np.int16)
-        rows[:, : len(self.state)], rows[:, len(self.state)] = states, actions
-        for column, members in enumerate(self.tallies, len(self.state) + 1):
-            rows[:, column] = states[:, members].sum(axis=1)
+        rows = _with_tallies(np.ascontiguousarray(states, np.int16), *self._tally_members)
+        rows[:, len(self.state)] = actions
         return rows
+
+    @functools.cached_property
+    def _tally_members(self) -> tuple[Ints, Ints]:
+        members = np.array([each for own in self.tallies for each in own], np.int64)
+        return offsets([len(own) for own in self.tallies]), members
 
     def block_codes(self, states: Ints) -> Ints:
         """[rows, blocks], with NONE for a joint value that a block does not have."""
@@ -99,11 +102,8 @@ class Options(NamedTuple):
 
     usual: Ints
     """[states, trees], for an action that no gate on the way asks about."""
-    state: Ints
-    """From here on, one entry for each exception to that."""
-    action: Ints
-    tree: Ints
-    end: Ints
+    exceptions: Ints
+    """One row for each exception to that, by state: the state, the action, the tree and its end."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,8 +145,7 @@ class Template:
 
     def options(self, states: Ints) -> Options:
         inputs = self.frame.inputs(states, NONE)
-        usual, exceptions = _walk(self.circuit, self.roots, inputs, len(self.frame.state))
-        return Options(usual, *exceptions.T)
+        return Options(*_walk(self.circuit, self.roots, inputs, len(self.frame.state)))
 
     def fewest_rows(self, ends: Ints) -> Floats:
         """For each row of `ends`, the steps behind the thinnest leaf that bears on it."""
@@ -192,6 +191,20 @@ class Template:
     @functools.cached_property
     def _going_on(self) -> Floats:
         return self.chances[:, [1]].toarray()[:, 0]
+
+
+@kernel
+def _with_tallies(states: Ints, first: Ints, members: Ints) -> Ints:
+    """The state, a column for the action, and the tallies."""
+    width = states.shape[1]
+    rows = np.zeros((len(states), width + len(first)), np.int16)
+    for row in range(len(states)):
+        for column in range(width):
+            rows[row, column] = states[row, column]
+        for tally in range(len(first) - 1):
+            for at in range(first[tally], first[tally + 1]):
+                rows[row, width + 1 + tally] += states[row, members[at]]
+    return rows
 
 
 @kernel

@@ -68,7 +68,8 @@ class _Unroller:
         """For each state, the product of its indicators and its max node."""
         backups, scale = self._backups, self._model.discount**step
         actions, nodes = len(backups.rewards.T), {}
-        scores, values, _ = self._plan.assess(backups.states[states], self._model.steps - step)
+        asked = backups.states[states], self._model.steps - step
+        scores, values = self._plan.rank(*asked)[0], self._plan.values(*asked)
         rows = dict(zip(states.tolist(), behind_the_choice(scores, values) * scale, strict=True))
         for state, worth in (rows | ({_OVER: np.zeros(actions)} if self._can_end else {})).items():
             children = [self._branch(step, state, action, following) for action in range(actions)]

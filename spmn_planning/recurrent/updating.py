@@ -11,7 +11,7 @@ from spmn_common.arrays import Floats, Ints
 from spmn_planning.circuit.arrays import LEAF, UTILITY, Circuit
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.long_tables import as_trajectories
-from spmn_planning.data.readers import read_data, read_parts
+from spmn_planning.data.readers import read_parts
 from spmn_planning.learning.online.priors import unshared
 from spmn_planning.learning.online.updating import learn_rows, memory_of, update_network
 from spmn_planning.recurrent.model import Posterior, RecurrentNetwork, Visits, visits_of
@@ -34,19 +34,14 @@ def update(model: Any, data: Any, forgetting: float = 0.0, **reading: Any) -> An
         forgetting: The share of its confidence that the model loses with each row or episode.
         reading: `header` and `sheet`, as for `read_data`.
     """
-    is_file = isinstance(data, str | os.PathLike)
-    parts = read_parts(data, **reading) if is_file else iter([data])
-    if isinstance(model, Network):
+    is_network, is_file = isinstance(model, Network), isinstance(data, str | os.PathLike)
+    # The rows of a table of steps may be in any order, so it cannot be taken in parts.
+    parts = read_parts(data, whole_tables=not is_network, **reading) if is_file else [data]
+    if is_network:
         return update_network(model, parts, forgetting)
     memory = memory_of(forgetting)
     for part in parts:
-        # A long table's rows may be in any order, so it cannot be taken in parts.
-        is_table = is_file and not isinstance(part, Trajectories)
-        model = _after(
-            model, as_trajectories(read_data(data, **reading) if is_table else part), memory
-        )
-        if is_table:
-            break
+        model = _after(model, as_trajectories(part), memory)
     return model
 
 

@@ -2,10 +2,14 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from spmn_common.errors import TooLargeError
 from spmn_envs.compiler.graph import Graph
+
+MAX_TERMS = 10_000_000
 
 Binding = dict[str, int]
 """The index of the object that each free variable stands for."""
@@ -53,10 +57,21 @@ def deciding_non_fluent(operator: str, body: Any, model: Any) -> tuple[str, list
     return max(found, key=lambda each: len(each[1]), default=None)
 
 
+def check_terms(count: int) -> None:
+    if count > MAX_TERMS:
+        raise TooLargeError(f"its sums and quantifiers have over {MAX_TERMS:,} terms")
+
+
 def groundings(
-    sizes: Mapping[str, int], parameters: list[str], allowed: Iterable[tuple[int, ...]]
+    sizes: Mapping[str, int],
+    parameters: list[str],
+    allowed: Iterable[tuple[int, ...]],
+    spend: Callable[[int], None],
 ) -> Callable[[Binding], Iterator[Binding]]:
-    """Extends a binding over the variables in `sizes`, where `parameters` take allowed values."""
+    """Extends a binding over the variables in `sizes`, where `parameters` take allowed values.
+
+    `spend` is told of each extension's size before it is made.
+    """
     outer = [name for name in parameters if name not in sizes]
     others = [name for name in sizes if name not in parameters]
     matches: dict[tuple[int, ...], list[Binding]] = {}
@@ -64,15 +79,16 @@ def groundings(
         match = dict(zip(parameters, objects, strict=True))
         if tuple(match[name] for name in parameters) == objects:
             matches.setdefault(tuple(match[name] for name in outer), []).append(match)
+    check_terms(math.prod(sizes[name] for name in others))
     combinations = [
         dict(zip(others, objects, strict=True))
         for objects in itertools.product(*(range(sizes[name]) for name in others))
     ]
 
     def extend(binding: Binding) -> Iterator[Binding]:
-        for match in matches.get(tuple([binding[name] for name in outer]), ()):
-            for combination in combinations:
-                yield {**binding, **match, **combination}
+        own = matches.get(tuple([binding[name] for name in outer]), ())
+        spend(len(own) * len(combinations))
+        return ({**binding, **match, **each} for match in own for each in combinations)
 
     return extend
 

@@ -47,6 +47,7 @@ class Translator:
         self._fluents = fluents
         self._graph = fluents.graph
         self._model = fluents.model
+        self._terms = 0
 
     def translate(self, expression: Any, scope: Scope, expected: str) -> Builder:
         """A builder for the expression, whose type must fit the RDDL range `expected`."""
@@ -246,7 +247,7 @@ class Translator:
         found = aggregates.deciding_non_fluent(operator, body, self._model)
         deciding, parameters = found or ("", [])
         allowed = self._fluents.nonzero(deciding) if deciding else [()]
-        bindings = aggregates.groundings(sizes, parameters, allowed)
+        bindings = aggregates.groundings(sizes, parameters, allowed, self._spend)
 
         def build(binding: Binding, guard: int) -> int:
             nodes = (term.build(each, guard) for each in bindings(binding))
@@ -265,6 +266,10 @@ class Translator:
             return built[key]
 
         return _Term(remembered, result)
+
+    def _spend(self, terms: int) -> None:
+        self._terms += terms
+        aggregates.check_terms(self._terms)
 
     def _extend(self, scope: Scope, variables: list[tuple[str, str]]) -> Scope:
         for _, kind in variables:

@@ -9,9 +9,10 @@ from scipy import sparse
 
 from spmn_common.arrays import Bools, Floats, Ints, ranges
 from spmn_common.errors import TooLargeError
+from spmn_common.row_index import RowIndex
 from spmn_envs.exact.outcomes import Batch, list_outcomes
+from spmn_envs.exact.packing import Packing
 from spmn_envs.exact.products import Products, list_states, support_sizes
-from spmn_envs.exact.rows import Packing, RowIndex
 from spmn_envs.problems import Problem
 from spmn_envs.simulator import Simulator
 

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from spmn_common.arrays import Floats, Ints, offsets
 from spmn_common.kernels import kernel
+from spmn_common.row_index import RowIndex
 from spmn_envs.compiler.assembly import unpack_bits
-from spmn_envs.exact.rows import RowIndex
 
 _STATES_AT_ONCE = 1 << 18
 _MOST_CUBE_BITS = 24

@@ -3,24 +3,19 @@
 A whole layer of the queue is split at once, so no Python runs per node.
 """
 
+import importlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from spmn_common.arrays import Floats, Ints, offsets, ranges
 from spmn_planning.circuit.arrays import LEAF, PRODUCT, SUM, UTILITY
 from spmn_planning.circuit.builder import Builder
-from spmn_planning.learning.density.rdc import split_by_rdc
-from spmn_planning.learning.density.svd import split_columns_by_svd, split_rows_by_svd
-from spmn_planning.learning.density.tasks import ColumnSplitter, RowSplitter, Tasks, histograms
-from spmn_planning.learning.density.xmeans import split_by_xmeans
-from spmn_planning.learning.limits import PUBLISHED_LEAST_ROWS, Deadline, Limits
-from spmn_planning.learning.statistics import PRIOR_ROWS, prior_rows
-
-SPLITTERS: dict[str, tuple[ColumnSplitter, RowSplitter]] = {
-    "rdc": (split_by_rdc, split_by_xmeans),
-    "svd": (split_columns_by_svd, split_rows_by_svd),
-}
+from spmn_planning.data.schema import Schema
+from spmn_planning.learning.density.leaves import Counts
+from spmn_planning.learning.density.tasks import Tasks, histograms
+from spmn_planning.learning.limits import Deadline, Limits
 
 
 @dataclass(frozen=True)
@@ -48,8 +43,7 @@ class DensityGrower:
     builder: Builder
     limits: Limits
     deadline: Deadline
-    split_columns: ColumnSplitter
-    split_rows: RowSplitter
+    schema: Schema
 
     def grow(self, block: Block, tasks: Tasks, priors: Floats) -> tuple[Ints, Floats]:
         """A sub-network for each task, and its marginals.
@@ -64,9 +58,11 @@ class DensityGrower:
             self.deadline.check()
             totals = np.add.reduceat(tasks.counts[tasks.rows], tasks.starts[:-1])
             counts = histograms(tasks)
-            marginals = _smoothed(tasks.first_slot, counts, totals[:, None], priors, self.limits)
-            if self.limits.as_published:
-                finished |= totals < PUBLISHED_LEAST_ROWS
+            variables = self.schema.variables[block.observations.start : block.observations.stop]
+            marginals = self._fit(
+                Counts(counts, totals[:, None], priors, tasks.first_slot, variables)
+            )
+            finished |= totals < self.limits.least_rows
             if depth == 1:
                 root_marginals = marginals
             subsets = self._subsets(tasks._replace(scope=tasks.scope & ~finished[:, None]), depth)
@@ -93,14 +89,22 @@ class DensityGrower:
             depth += 1
         return roots, root_marginals
 
+    def _fit(self, counts: Counts) -> Floats:
+        weights = _part("leaves", self.limits.leaves).fit_leaves(counts)
+        if weights[counts.priors == 0].any():
+            # A gate above has ruled those values out, whatever the type of leaf makes of them.
+            weights = weights * (counts.priors > 0)
+            weights /= counts.by_column(weights).repeat(counts.sizes, axis=1)
+        return weights
+
     def _subsets(self, tasks: Tasks, depth: int) -> Ints:
         """Variables outside a task's scope stand alone."""
         alone = np.broadcast_to(np.arange(tasks.scope.shape[1]), tasks.scope.shape)
         if depth >= self.limits.max_depth:
             return alone
-        if depth == 1 and self.limits.as_published:
+        if depth == 1 and self.limits.begins_with_sum:
             return np.where(tasks.scope, 0, alone)
-        return self.split_columns(tasks, self.limits)
+        return _part("splitters", self.limits.column_splitter).split_columns(tasks, self.limits)
 
     def _leaves(
         self,
@@ -140,7 +144,7 @@ class DensityGrower:
         """
         if not len(nodes):
             return nodes, tasks, nodes, np.zeros(0, bool)
-        cluster = self.split_rows(tasks, self.limits)
+        cluster = _part("splitters", self.limits.row_splitter).split_rows(tasks, self.limits)
         degree = np.maximum.reduceat(cluster, tasks.starts[:-1]) + 1
         cluster += offsets(degree)[:-1].repeat(np.diff(tasks.starts))
         source = np.arange(len(nodes)).repeat(degree)
@@ -158,23 +162,8 @@ class DensityGrower:
         )
 
 
-def _smoothed(
-    first_slot: Ints, counts: Floats, totals: Floats, priors: Floats, limits: Limits
-) -> Floats:
-    """Laplace's rule as published. Otherwise, many values lean on priors as far as those fit."""
-    sizes = np.diff(first_slot)
-    if limits.as_published:
-        return (counts + 1) / (totals + sizes.repeat(sizes))
-    strength = np.full(len(sizes), PRIOR_ROWS)
-    if (is_large := sizes > limits.most_plain_values).any():
-        errors, purity = (
-            np.add.reduceat(each**2, first_slot[:-1], axis=1)
-            for each in (counts - totals * priors, priors)
-        )
-        fitted = prior_rows(np.arange(len(sizes)), errors, totals, purity)
-        strength[is_large] = np.minimum(fitted, totals.sum())[is_large]
-    strength = strength.repeat(sizes)
-    return (counts + strength * priors) / (totals + strength)
+def _part(folder: str, name: str) -> Any:
+    return importlib.import_module(f"{__package__}.{folder}.{name}")
 
 
 def _select(tasks: Tasks, chosen: Ints, scope: np.ndarray) -> Tasks:

@@ -1,13 +1,11 @@
 """What the grower hands to a splitter."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.kernels import kernel
-from spmn_planning.learning.limits import Limits
 
 
 class Tasks(NamedTuple):
@@ -23,12 +21,6 @@ class Tasks(NamedTuple):
     starts: Ints
     scope: Bools
     """[tasks, variables]"""
-
-
-ColumnSplitter = Callable[[Tasks, Limits], Ints]
-"""For each task and variable, the lowest variable of its independent subset."""
-RowSplitter = Callable[[Tasks, Limits], Ints]
-"""For each entry of `rows`, its cluster within its task, numbered from 0."""
 
 
 @kernel

@@ -10,9 +10,9 @@ from spmn_planning.learning.limits import Limits
 _LLOYD_ITERATIONS = 10
 
 
-def split_by_xmeans(tasks: Tasks, limits: Limits) -> Ints:
+def split_rows(tasks: Tasks, limits: Limits) -> Ints:
     """At most κ clusters per task. Distances are between the rows' indicator vectors."""
-    return _clusters(tasks, limits.max_clusters, limits.as_published)
+    return _clusters(tasks, limits.max_clusters, limits.ignores_chance)
 
 
 @kernel

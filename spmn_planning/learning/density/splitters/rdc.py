@@ -16,9 +16,9 @@ _MARGIN = 1.5
 _POWER_ITERATIONS = 12
 
 
-def split_by_rdc(tasks: Tasks, limits: Limits) -> Ints:
+def split_columns(tasks: Tasks, limits: Limits) -> Ints:
     """Test the first η variables that vary, and deal the others evenly among the subsets found."""
-    margin = -np.inf if limits.as_published else _MARGIN
+    margin = -np.inf if limits.ignores_chance else _MARGIN
     return _subsets(
         tasks, histograms(tasks), limits.max_tested_variables, limits.dependence_threshold, margin
     )

@@ -16,12 +16,12 @@ LEAST_ROWS = 70
 _ROUNDS = 8
 
 
-def split_rows_by_svd(tasks: Tasks, limits: Limits) -> Ints:
+def split_rows(tasks: Tasks, limits: Limits) -> Ints:
     is_inside = _submatrices(tasks, limits.rank_one_penalty)[0]
     return 1 * (is_inside != is_inside[tasks.starts[:-1]].repeat(np.diff(tasks.starts)))
 
 
-def split_columns_by_svd(tasks: Tasks, limits: Limits) -> Ints:
+def split_columns(tasks: Tasks, limits: Limits) -> Ints:
     rows, columns = _submatrices(tasks, limits.rank_one_penalty)
     counts = tasks.counts[tasks.rows]
     total, inside = (np.add.reduceat(each, tasks.starts[:-1]) for each in (counts, counts * rows))
