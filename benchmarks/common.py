@@ -16,6 +16,7 @@ from spmn_envs.parsing import parse
 from spmn_envs.upstream import RDDLEnv
 from spmn_envs.variables import action_assignment
 
+SPMN = [sys.executable, "-m", "spmn_planning"]
 FIVE = list(PAPER)
 COMPETITION_MDPS = [
     name for name in repository() if name.endswith(("_MDP_ippc2011", "_MDP_ippc2014"))
@@ -85,7 +86,7 @@ def command(*arguments, **options):
 
     Memory is the proportional set size of all its processes, sampled five times a second.
     """
-    line = [sys.executable, "-m", "spmn_planning", *map(str, arguments), "--json"]
+    line = [*SPMN, *map(str, arguments), "--json"]
     with tempfile.TemporaryFile() as output:
         started, peak = time.perf_counter(), 0
         process = psutil.Popen(line, stdout=output, stderr=subprocess.DEVNULL, **options)

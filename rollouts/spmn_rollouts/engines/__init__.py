@@ -15,7 +15,6 @@ ENGINES = {
     "local": "spmn_rollouts.engines.local:LocalEngine",
     "ray": "spmn_rollouts.engines.ray_engine:RayEngine",
 }
-MAX_WORKERS = 100_000
 
 
 class Engine(Protocol):
@@ -47,7 +46,6 @@ def check_engine(engine: EngineChoice, workers: int | None) -> None:
         raise unknown_name("engine", engine, ENGINES)
     if workers is not None:
         require_at_least(1, workers=workers)
-        require_at_most(MAX_WORKERS, workers=workers)
 
 
 @contextmanager

@@ -20,12 +20,17 @@ NODE_SETTINGS: dict[str, Any] = {
     "num_gpus": 0,
     "resources": {"TPU": 0},
 }
+_LONGEST_PARENT = 20
+"""Ray's sockets need a path of ASCII and at most 103 bytes, most of which it fills itself."""
 
 
 @contextmanager
 def scratch_home() -> Iterator[Path]:
-    """A home folder for one cluster's processes. It holds the cluster's token while it runs."""
-    with tempfile.TemporaryDirectory(prefix="spmn-ray-", ignore_cleanup_errors=True) as home:
+    """A home folder for one cluster's processes. It holds their token, sockets and logs."""
+    parent = tempfile.gettempdir()
+    if os.name == "posix" and not (parent.isascii() and len(parent) <= _LONGEST_PARENT):
+        parent = "/tmp"
+    with tempfile.TemporaryDirectory("", "spmn-ray-", parent, ignore_cleanup_errors=True) as home:
         # With this file present, Ray does not ask metadata services which cloud it is in.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         token = Path(home, ".ray", "auth_token")

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
-from spmn_common.errors import InputError
+from spmn_common.errors import InputError, require_at_most
 from spmn_rollouts.engines.loopback import NODE_SETTINGS, forget_token, loopback_only, scratch_home
 
 T = TypeVar("T")
@@ -46,6 +46,9 @@ class RayEngine:
         # A Ray job's entry point learns of its cluster through this variable.
         self._address = address or os.environ.get("RAY_ADDRESS") or "local"
         self._private = self._address == "local" and not ray.is_initialized()
+        if self._private:
+            # Each is a process, started at once.
+            require_at_most(max(64, 4 * _processors()), workers=workers or 1)
         self._workers = workers
         self._waiting: deque[tuple[Future[Any], Callable[..., Any], tuple[Any, ...]]] = deque()
         self._running: dict[Future[Any], Any] = {}
@@ -88,6 +91,7 @@ class RayEngine:
                     "local",
                     num_cpus=self.workers,
                     object_store_memory=_OBJECT_STORE_BYTES,
+                    _temp_dir=str(home),
                     **NODE_SETTINGS,
                     **quiet,
                 )
