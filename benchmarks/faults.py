@@ -68,8 +68,7 @@ def attempt(folder, engine, fault=None, moment=None):
     """Returns the exit status, and standard error."""
     line = [*SPMN, "run", "quick", "--out", folder, "--engine", engine]
     settings = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    # Without this, Ray's workers would overwrite their environment with their titles.
-    environment = os.environ | {MARK: str(folder), "SPT_NOENV": "1"}
+    environment = os.environ | {MARK: str(folder)}
     with subprocess.Popen(line, env=environment, start_new_session=True, **settings) as process:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(moment)

@@ -1,10 +1,14 @@
 import json
+import os
 import textwrap
 
 import pytest
 
 import spmn_planning as sp
 from spmn_planning.cli import main
+
+# Numba is not imported yet. With this, any read out of bounds in any test is an error.
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 
 
 @pytest.fixture

@@ -44,6 +44,13 @@ def test_version_2():
     )
 
 
+def test_version_2_with_ranges_or_a_plan():
+    measured, planned = (sp.load(STORED / f"{n}-v2.spmn") for n in ("measured", "approximate"))
+    assert [measured.decide({"x": each}).choice for each in (-0.1, 0.1)] == ["stay", "go"]
+    assert not vars(planned)["plan"].is_exact
+    assert planned.meu() == pytest.approx(37.31615)
+
+
 def test_a_run_folder_of_version_1_is_still_its_experiments(tmp_path):
     assert load_config(STORED / "run-config-v1.toml") == load_config("quick")
     folder = shutil.copytree(STORED / "run-v1", tmp_path / "run")

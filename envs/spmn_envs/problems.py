@@ -109,6 +109,8 @@ def _compile(text: RDDLText, noop: bool) -> tuple[Programs, int, float]:
     except InputError as error:
         stop = "" if str(error).endswith((".", "?")) else "."
         raise type(error)(f"{origin}: {error}{stop}") from None
+    except OverflowError:
+        raise InputError(f"{origin}: a number is too large.") from None
     except RecursionError:
         raise InputError(f"{origin}: {NESTED_TOO_DEEPLY}") from None
     programs = Programs(dynamics, actions, open_constraints(dynamics, actions), origin)

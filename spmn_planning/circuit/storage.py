@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -34,6 +35,8 @@ _DAMAGE = (
     ArithmeticError,
     AttributeError,
     MemoryError,
+    SyntaxError,
+    tokenize.TokenError,
     OSError,
     RuntimeError,
 )

@@ -71,7 +71,11 @@ def _parts(
 
 
 def _read_parquet(path: Path, rows: int | None) -> Iterator[pd.DataFrame]:
-    with pq.ParquetFile(path) as file, explained(path, KeyError, TypeError):
+    with (
+        pq.ParquetFile(path, page_checksum_verification=True) as file,
+        explained(path, KeyError, TypeError),
+    ):
         check_table_size(path, rows or file.metadata.num_rows, file.metadata.num_columns)
         for part in file.iter_batches(rows) if rows else [file.read()]:
+            part.validate(full=True)
             yield part.to_pandas()

@@ -92,14 +92,15 @@ def _recurrent(header: Any, arrays: Arrays) -> RecurrentNetwork:
     model = RecurrentNetwork(
         Template(frame, circuit), starts, seen, *(header[name] for name in _SETTINGS)
     )
+    if not all(isinstance(each, int) for each in (model.most_states, model.steps, model.budget)):
+        raise ValueError("its settings are not whole numbers")
     model.check_settings()
     if "strengths" not in arrays:
         return model
     check_strengths(arrays["strengths"], model.nodes)
     terms = len(model.template.schema.utilities)
-    return replace(
-        model, posterior=Posterior(arrays["strengths"], arrays["gram"].reshape(terms, terms))
-    )
+    gram = np.asarray_chkfinite(arrays["gram"], float).reshape(terms, terms)
+    return replace(model, posterior=Posterior(arrays["strengths"], gram))
 
 
 def _check_frame(frame: Frame, visits: tuple[Visits, ...]) -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
-from spmn_common.errors import require_at_least, require_at_most, unknown_name
+from spmn_common.errors import require_at_least, unknown_name
 
 T = TypeVar("T")
 

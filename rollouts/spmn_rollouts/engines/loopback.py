@@ -7,6 +7,8 @@ cloud metadata services. Every cluster that this project starts, in tests too, g
 import os
 import secrets
 import site
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +32,14 @@ def scratch_home() -> Iterator[Path]:
     parent = tempfile.gettempdir()
     if os.name == "posix" and not (parent.isascii() and len(parent) <= _LONGEST_PARENT):
         parent = "/tmp"
-    with tempfile.TemporaryDirectory("", "spmn-ray-", parent, ignore_cleanup_errors=True) as home:
+    home = tempfile.mkdtemp(prefix="spmn-ray-", dir=parent)
+    reaper = subprocess.Popen(
+        [sys.executable, "-P", Path(__file__).with_name("reaper.py"), home],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
         # With this file present, Ray does not ask metadata services which cloud it is in.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         token = Path(home, ".ray", "auth_token")
@@ -38,6 +47,8 @@ def scratch_home() -> Iterator[Path]:
         token.touch(0o600)
         token.write_text(secrets.token_hex(32))
         yield Path(home)
+    finally:
+        reaper.communicate(b"\n")
 
 
 @contextmanager
@@ -53,6 +64,8 @@ def loopback_only(home: Path) -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "HOME": str(home),
+        # The reaper knows Ray's processes by their HOME, which their titles would overwrite.
+        "SPT_NOENV": "1",
         # Workers must still find the user's packages and compiled kernels.
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
