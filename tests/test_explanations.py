@@ -1,3 +1,4 @@
+import csv
 import itertools
 from xml.etree import ElementTree
 
@@ -131,3 +132,19 @@ def test_the_commands_keep_a_users_text_as_text(tmp_path, spmn):
 def test_a_context_that_is_all_but_ruled_out_adds_no_rows(navigation_model):
     found = navigation_model.decide({"action@0": "move-west", "robot-at___x1__y1@1": 1})
     assert list(found.rows.values()) == pytest.approx([30_000 / 16] * 4, rel=0.1)
+
+
+def test_formulas_quotes_and_terminal_codes_stay_text(tmp_path, spmn):
+    name, labels = "=NOW()", ["=1+1", '@say "a,b"', "+x\x1b[2J", "-"]
+    model, drawn = tmp_path / "m.spmn", tmp_path / "drawn.csv"
+    sp.LearnSPN().fit(pd.DataFrame({name: labels * 20, "n": -1.5})).model_.save(model)
+    spmn("sample", model, "--rows", 60, "--out", drawn)
+    header, *rows = csv.reader(drawn.read_text().splitlines())
+    assert header == ["'=NOW()", "n"]
+    assert {*map(tuple, rows)} == {(each if each == "-" else f"'{each}", "-1.5") for each in labels}
+    assert spmn("score", model, drawn, "--json")["log_likelihood"] == pytest.approx(
+        np.log(1 / 4), abs=0.02
+    )
+    for printed in (spmn("query", model, name), spmn("query", model, "\x1b[2J", status=2)):
+        assert "\\x1b[2J" in printed
+        assert "\x1b" not in printed

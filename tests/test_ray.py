@@ -99,3 +99,20 @@ def test_a_cluster_that_loses_a_worker_and_a_node_gives_the_same_numbers(tmp_pat
     found = json.loads((tmp_path / "found.json").read_text())
     assert numbers(found.pop("run")) == local_numbers
     assert found == {"same episodes": True, "same evaluation": True, "drivers": 2}
+
+
+def test_nothing_outlives_a_killed_driver():
+    script = (
+        "import spmn_planning as sp, os\n"
+        "with sp.open_engine('ray', workers=1) as engine:\n"
+        "    print(engine.submit(os.getenv, 'HOME').result(), flush=True), input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with psutil.Popen([sys.executable, "-c", script], **pipes) as driver:
+        home, started = Path(driver.stdout.readline().strip()), driver.children(recursive=True)
+        assert home.name.startswith("spmn-ray-")
+        driver.kill()
+    _, left = psutil.wait_procs(started, timeout=5)
+    assert len(started) > 4
+    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert not home.exists()

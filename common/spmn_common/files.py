@@ -16,6 +16,11 @@ SCRATCH = ".spmn-*.tmp"
 """The name that a file has for a moment before it replaces another."""
 
 
+def cache_folder() -> Path:
+    named = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
+    return Path(named or Path.home() / ".cache", "spmn-planning")
+
+
 def check_destination(path: PathLike) -> None:
     """Refuse, before any long work, a path that cannot become a file."""
     target = Path(path)

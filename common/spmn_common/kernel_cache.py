@@ -6,7 +6,6 @@ up signatures when Ray's workers compile at the same time.
 
 import functools
 import hashlib
-import os
 import pickle
 import re
 import sys
@@ -20,14 +19,9 @@ from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
 from spmn_common.errors import InputError
-from spmn_common.files import write_bytes
+from spmn_common.files import cache_folder, write_bytes
 
 _OWN_IMPORT = re.compile(rb"^from (spmn_[\w.]+) import", re.MULTILINE)
-
-
-def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(numba.config.CACHE_DIR or base, "spmn-planning")
 
 
 class KernelCache(caching.NullCache):
@@ -49,7 +43,7 @@ class KernelCache(caching.NullCache):
         # A full or read-only cache, or no home folder, only costs time.
         with suppress(OSError, RuntimeError, InputError):
             path = self._path(signature, compiled.target_context)
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             write_bytes(path, serialize.dumps(compiled._reduce()))
 
     def _path(self, signature: Any, context: Any) -> Path:

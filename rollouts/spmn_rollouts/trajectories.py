@@ -308,5 +308,5 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
         lengths=lengths.astype(narrowest(0, horizon)),
         terminated=terminated[final],
         action_masks=masks,
-        has_final_observations=header.get("final_observations", True),
+        has_final_observations=bool(header.get("final_observations", True)),
     )

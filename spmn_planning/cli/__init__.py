@@ -2,11 +2,14 @@
 
 import io
 import logging
+import os
 import sys
+from contextlib import suppress
 
 import typer
 
 from spmn_common.errors import InputError
+from spmn_common.files import cache_folder
 from spmn_planning.cli import experiments, explanations, language, models, problems, queries
 from spmn_planning.cli.output import PrintableFormatter, printable
 
@@ -46,6 +49,9 @@ def main(arguments: list[str] | None = None) -> None:
     logger.addHandler(handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    with suppress(RuntimeError):  # There is no home folder.
+        # Matplotlib would make a folder of its own, and follow settings meant for other plots.
+        os.environ.setdefault("MPLCONFIGDIR", str(cache_folder() / "matplotlib"))
     try:
         app(arguments, prog_name="spmn")
     except (InputError, OSError, MemoryError) as error:

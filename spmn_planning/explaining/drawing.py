@@ -28,6 +28,7 @@ _CHOSEN, _PLAIN = "#d55e00", "#8a8f98"
 _COLUMN, _ROW, _TITLE = 1.75, 0.36, 0.4
 """In inches."""
 _LONGEST_LINE = 24
+_AS_TEXT: Any = {"parse_math": False, "usetex": False}
 
 
 def check_drawing(path: PathLike) -> str:
@@ -63,7 +64,7 @@ def draw(
         axes.set_axis_off()
         meu = f", MEU {model.meu():,.7g}" if model.decides else ""
         heading = f"{title}: " * bool(title) + f"{model.nodes:,} nodes{meu}"
-        axes.set_title(heading, fontsize=10, parse_math=False)
+        axes.set_title(heading, fontsize=10, **_AS_TEXT)
     if path is not None:
         kind = check_drawing(path)
         with atomic_write(path) as stream, rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
@@ -112,4 +113,4 @@ def _write(
     ]
     if lines:
         placed: dict[str, Any] = {"ha": side, "va": "center", "multialignment": "center"}
-        axes.text(x, y, "\n".join(lines), fontsize=size, bbox=frame, parse_math=False, **placed)
+        axes.text(x, y, "\n".join(lines), fontsize=size, bbox=frame, **_AS_TEXT, **placed)
