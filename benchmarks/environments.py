@@ -67,13 +67,6 @@ def vector_seconds(problem):
     return seconds(lambda: env.step(actions), at_least=0.1) / 1024
 
 
-def act_seconds():
-    problem = sp.problem("game-of-life")
-    agent = sp.Agent(sp.LearnSPMN(random_state=0).fit(sp.collect(problem, 100_000)).model_)
-    observation = gym.make("spmn/GameOfLife-v0").reset(seed=0)[0]
-    return seconds(lambda: (agent.reset(), [agent.act(observation) for _ in range(3)])) / 3
-
-
 def main():
     cases = [(name, None) for name in FIVE] + [
         (name, each) for name in COMPETITION_MDPS for each in (1, 5, 10)
@@ -112,7 +105,6 @@ def main():
             *(start_seconds(each, files) for each in (OURS, THEIRS))
         )
     )
-    print(f"Agent.act: {act_seconds() * 1e6:.1f} µs.")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def main():
         }
         for title, options in runs.items():
             found, spent, peak = command(
-                "run", "paper", "--out", Path(folder, "run"), *options, env=environment
+                "run", "paper", "--out", tempfile.mkdtemp(dir=folder), *options, env=environment
             )
             row(title, f"{spent:.1f}", f"{theirs / spent:,.0f}x", f"{peak:,.0f}")
 

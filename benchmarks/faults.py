@@ -84,6 +84,8 @@ def attempt(folder, engine, fault=None, moment=None):
 
 
 def main(least=60):
+    # A background job ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     rng, counts = random.Random(0), collections.defaultdict(collections.Counter)
     with tempfile.TemporaryDirectory() as top:
         seconds = {}

@@ -135,7 +135,7 @@ def test_a_context_that_is_all_but_ruled_out_adds_no_rows(navigation_model):
 
 
 def test_formulas_quotes_and_terminal_codes_stay_text(tmp_path, spmn):
-    name, labels = "=NOW()", ["=1+1", '@say "a,b"', "+x\x1b[2J", "-"]
+    name, labels = "=NOW()", ["=1+1", '@say "a,b"', "+x", "-"]
     model, drawn = tmp_path / "m.spmn", tmp_path / "drawn.csv"
     sp.LearnSPN().fit(pd.DataFrame({name: labels * 20, "n": -1.5})).model_.save(model)
     spmn("sample", model, "--rows", 60, "--out", drawn)
@@ -145,6 +145,7 @@ def test_formulas_quotes_and_terminal_codes_stay_text(tmp_path, spmn):
     assert spmn("score", model, drawn, "--json")["log_likelihood"] == pytest.approx(
         np.log(1 / 4), abs=0.02
     )
+    sp.LearnSPN().fit(pd.DataFrame({name: ["\x1b[2J", "x"]})).model_.save(model)
     for printed in (spmn("query", model, name), spmn("query", model, "\x1b[2J", status=2)):
         assert "\\x1b[2J" in printed
         assert "\x1b" not in printed

@@ -32,6 +32,7 @@ class Agent(BaseAgent):
         self.model = model
         self._policy = model_policy(model, problem)
         self._problem_width = problem and len(problem.observed)
+        self._first_width = self._width(0)
         self._rng = np.random.default_rng(seed)
         self._noise: Ints = np.zeros(0, np.uint32)
         self._decisions = self._fallbacks = 0
@@ -56,16 +57,16 @@ class Agent(BaseAgent):
             done: For a batch, `terminated | truncated` of the last step. Those episodes get an
                 action that the environment ignores, and start afresh at the next call.
         """
-        if isinstance(observation, Mapping | tuple):
+        if not isinstance(observation, np.ndarray) and isinstance(observation, Mapping | tuple):
             # A vector environment gives each part with a row per episode.
-            episodes, odd = divmod(flatten(observation).size, max(1, self._width(0)))
+            episodes, odd = divmod(flatten(observation).size, max(1, self._first_width))
             observation = flatten(observation, episodes if episodes > 1 and not odd else None)
         observations = np.asarray(observation)
         if observations.ndim > 2 or observations.dtype.kind not in "biuf":
             raise InputError(
                 "An observation must be a vector of numbers, or a batch of such vectors."
             )
-        if observations.ndim == 1 and len(observations) > 1 and self._width(0) == 1:
+        if self._first_width == 1 and observations.ndim == 1 and len(observations) > 1:
             observations = observations[:, None]
         is_single = observations.ndim < 2
         rows = observations.reshape(1, -1) if is_single else observations
@@ -124,22 +125,23 @@ class Agent(BaseAgent):
         self, step: int, places: Ints, rows: Ints, legal: Bools | None
     ) -> tuple[Ints, Ints]:
         binding = self._policy.binding(step)
-        if rows.shape[1] != self._width(step):
-            raise InputError(
-                f"An observation must have {self._width(step)} values, not {rows.shape[1]}."
-            )
+        count, width = rows.shape
+        if width != (self._problem_width or binding.width):
+            raise InputError(f"An observation must have {self._width(step)} values, not {width}.")
         if legal is not None and legal.shape[1] != len(binding.choices):
             raise InputError(
                 f"The action mask has {legal.shape[1]} entries, and not one for each action."
             )
-        if len(self._noise) < len(rows):
+        if legal is not None and 0 not in legal.tobytes():
+            legal = None
+        if len(self._noise) < count:
             self._noise = self._rng.integers(
-                2**32, size=max(_NOISE_AT_ONCE, len(rows)), dtype=np.uint32
+                2**32, size=max(_NOISE_AT_ONCE, count), dtype=np.uint32
             )
-        noise, self._noise = self._noise[: len(rows)], self._noise[len(rows) :]
+        noise, self._noise = self._noise[:count], self._noise[count:]
         actions, places, fallbacks = self._policy.choose(step, places, rows, legal, noise)
-        self._decisions += len(rows)
-        self._fallbacks += int(np.count_nonzero(fallbacks))
+        self._decisions += count
+        self._fallbacks += fallbacks.tobytes().count(1)  # A fifth of NumPy's time for one episode
         return actions + binding.first_action if binding.first_action else actions, places
 
     def _width(self, step: int) -> int:

@@ -15,6 +15,7 @@ from spmn_rollouts.policies import Turn
 if TYPE_CHECKING:
     from spmn_envs.problems import Problem
 
+_MOST_ANSWERS = 20_000
 _NOT_LOGGED, _UNKNOWN = -1e200, -1e300
 """Scores below all others, yet above that of an illegal action."""
 
@@ -40,6 +41,7 @@ class RecurrentPolicy:
         self._tables = np.zeros((len(frame.registers), *largest), np.int64)
         for padded, (_, _, table) in zip(self._tables, frame.registers, strict=True):
             padded[: len(table), : table.shape[1]] = table
+        self._answers: dict[object, tuple[Ints, Ints, Bools]] = {}
         self.uses_memory = bool(frame.registers)
 
     def binding(self, step: int) -> StageBinding:
@@ -58,6 +60,20 @@ class RecurrentPolicy:
         self, step: int, memory: Ints, observations: Ints, legal: Bools | None, noise: Ints
     ) -> tuple[Ints, Ints, Bools]:
         """As `NetworkPolicy.choose`. Past its horizon, it acts as if the end were far away."""
+        if len(memory) > 1:
+            return self._choose(step, memory, observations, legal)
+        # A lone episode meets the same few situations, and the kernels' overhead would dominate.
+        mask = None if legal is None else legal.tobytes()
+        key = step, memory.item(), observations.tobytes(), observations.dtype, mask
+        if (answer := self._answers.get(key)) is None:
+            if len(self._answers) > _MOST_ANSWERS:
+                self._answers.clear()
+            answer = self._answers[key] = self._choose(step, memory.copy(), observations, legal)
+        return answer[0].copy(), answer[1].copy(), answer[2]
+
+    def _choose(
+        self, step: int, memory: Ints, observations: Ints, legal: Bools | None
+    ) -> tuple[Ints, Ints, Bools]:
         codes, columns = self._binding.encode(observations)
         states, is_strange = _states(codes, columns, memory, self._sizes, self._usual)
         steps_left = self._horizon - step if step < self._horizon else self._farthest

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from spmn_common.arrays import Bools, Floats, Ints, ranges
 from spmn_common.errors import TooLargeError
+from spmn_common.kernels import kernel
 from spmn_common.row_index import RowIndex
 from spmn_planning.circuit.arrays import NONE
 from spmn_planning.data.table import group_rows
@@ -132,7 +133,7 @@ class ExactPlan:
         self, backups: Backups, horizon: int, discount: float, is_open_ended: bool
     ) -> None:
         self.backups = backups
-        words = _words(backups.states)
+        words = _words(np.ascontiguousarray(backups.states, np.int16))
         self._index = RowIndex(words.shape[1])
         self._index.add(words)
         self._scores: list[Floats] = []
@@ -172,18 +173,21 @@ class ExactPlan:
 
     def find(self, states: Ints) -> tuple[Ints, Bools]:
         """A state that is not listed counts as the nearest one that is."""
-        numbers = self._index.find(_words(states))
-        if np.count_nonzero(is_guessed := numbers == NONE):
+        numbers = self._index.find(_words(np.ascontiguousarray(states, np.int16)))
+        if 1 in (is_guessed := numbers < 0).tobytes():
             group, distinct = _distinct(states[is_guessed])
             nearest = [np.abs(self.backups.states - each).sum(axis=1).argmin() for each in distinct]
             numbers[is_guessed] = np.array(nearest)[group]
         return numbers, is_guessed
 
 
+@kernel
 def _words(states: Ints) -> Ints:
-    padded = np.zeros((len(states), -(-states.shape[1] // 4) * 4), np.int16)
-    padded[:, : states.shape[1]] = states
-    return padded.view(np.uint64)
+    words = np.zeros((len(states), (states.shape[1] + 3) // 4), np.uint64)
+    for row in range(len(states)):
+        for column in range(states.shape[1]):
+            words[row, column // 4] |= np.uint64(states[row, column]) << np.uint64(column % 4 * 16)
+    return words
 
 
 class _Half(NamedTuple):
