@@ -1,9 +1,12 @@
+import pickle
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import spmn_planning as sp
+from spmn_rollouts.engines.local import LocalEngine
 
 
 class Always:
@@ -97,3 +100,28 @@ def test_actions_are_matched_by_name(navigation_model):
     assert sp.evaluate(
         navigation_model, sp.problem("navigation", noop=True)
     ).exact == pytest.approx(-4.048967)
+
+
+class Frozen:
+    """An engine that, like Ray, hands each task read-only copies of its arrays."""
+
+    workers = 2
+
+    def share(self, value):
+        content = pickle.dumps(value, 5, buffer_callback=(buffers := []).append)
+        return pickle.loads(content, buffers=[bytes(each.raw()) for each in buffers])
+
+    submit = LocalEngine.submit
+
+
+@pytest.mark.parametrize(
+    ("policy", "name"),
+    [("optimal", "tiger"), ("recurrent-v2", "tiger"), ("approximate-v2", "SysAdmin_MDP_ippc2011")],
+)
+def test_policies_need_no_writable_arrays(policy, name):
+    if policy != "optimal":
+        policy = sp.load(Path(__file__).parent / "stored" / f"{policy}.spmn")
+    problem, sizes = sp.problem(name, horizon=4), {"batches": 2, "runs": 50, "exact": False}
+    assert sp.evaluate(policy, problem, **sizes, engine=Frozen()) == sp.evaluate(
+        policy, problem, **sizes
+    )

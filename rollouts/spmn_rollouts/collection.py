@@ -10,10 +10,13 @@ from spmn_common.errors import require_at_least
 from spmn_envs.problems import Problem, as_problem
 from spmn_envs.simulator import Simulator, stream_key
 from spmn_rollouts.engines import Engine, EngineChoice, open_engine, spans
+from spmn_rollouts.engines.local import LocalEngine
 from spmn_rollouts.environments import is_environment, record
 from spmn_rollouts.playing import COLLECTION_STREAM, chunks, play
 from spmn_rollouts.policies import Policy, RandomPolicy
 from spmn_rollouts.trajectories import Trajectories, check_size
+
+_PART_BYTES = 16 << 20
 
 
 def collect(
@@ -33,11 +36,7 @@ def collect(
         return record(problem, episodes, seed, policy, COLLECTION_STREAM)
     require_at_least(1, episodes=episodes)
     problem = as_problem(problem)
-    layout = _layout(problem)
-    size = episodes * sum(
-        math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values()
-    )
-    check_size(size, f"{episodes:,} episodes of {problem.name}")
+    check_size(episodes * _episode_bytes(problem), f"{episodes:,} episodes of {problem.name}")
     with open_engine(engine) as running:
         arrays = _gather(
             running,
@@ -60,12 +59,26 @@ def collect(
 def _gather(
     engine: Engine, policy: Policy, problem: Problem, key: int, episodes: int
 ) -> dict[str, np.ndarray]:
+    if isinstance(engine, LocalEngine):
+        return _record(policy, problem, key, range(episodes))
     shared = engine.share(policy), engine.share(problem)
-    tasks = [engine.submit(_record, *shared, key, span) for span in spans(episodes, engine.workers)]
-    parts = [task.result() for task in tasks]
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+    # Small parts, each let go once it is copied, never fill the engine's store.
+    parts = spans(episodes, max(engine.workers, episodes * _episode_bytes(problem) // _PART_BYTES))
+    tasks = [engine.submit(_record, *shared, key, span) for span in parts][::-1]
+    arrays = _empty(problem, episodes)
+    for span in parts:
+        for name, part in tasks.pop().result().items():
+            arrays[name][..., span.start : span.stop] = part
+    return arrays
+
+
+def _episode_bytes(problem: Problem) -> int:
+    return sum(math.prod(shape) * kind.itemsize for shape, kind in _layout(problem).values())
+
+
+def _empty(problem: Problem, episodes: int) -> dict[str, np.ndarray]:
+    layout = _layout(problem)
+    return {name: np.zeros((*shape, episodes), kind) for name, (shape, kind) in layout.items()}
 
 
 def _layout(problem: Problem) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -85,10 +98,7 @@ def _layout(problem: Problem) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
 
 
 def _record(policy: Policy, problem: Problem, key: int, episodes: range) -> dict[str, np.ndarray]:
-    arrays = {
-        name: np.zeros((*shape, len(episodes)), kind)
-        for name, (shape, kind) in _layout(problem).items()
-    }
+    arrays = _empty(problem, len(episodes))
     for chunk in chunks(problem, episodes.start, episodes.stop):
         columns = slice(chunk.start - episodes.start, chunk.stop - episodes.start)
         part = {name: array[..., columns] for name, array in arrays.items()}

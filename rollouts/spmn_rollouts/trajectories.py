@@ -47,6 +47,18 @@ def _check_episodes(episodes: int, horizon: int, observation_bytes: int) -> None
     check_size(size, f"{episodes:,} episodes of up to {horizon:,} steps")
 
 
+def _rows_in_use(lengths: Ints, horizon: int) -> Bools:
+    """[episodes, T + 1]"""
+    return np.arange(horizon + 1) <= lengths[:, None]
+
+
+def _padded(values: np.ndarray, is_row: Bools) -> np.ndarray:
+    """Episodes laid end to end, to an array by step first and by episode last."""
+    wide = np.zeros((*is_row.shape, *values.shape[1:]), values.dtype)
+    wide.reshape(is_row.size, *values.shape[1:])[is_row.ravel()] = values
+    return np.ascontiguousarray(np.moveaxis(wide, 0, -1))
+
+
 @dataclass(frozen=True, eq=False)
 class Trajectories:
     """Episodes of up to T steps. Arrays are indexed by step first and by episode last.
@@ -94,15 +106,11 @@ class Trajectories:
             observations = observations.astype(narrowest(observations.min(), observations.max()))
         _check_episodes(len(lengths), horizon, observations[0].nbytes)
 
-        def padded(values: np.ndarray, extra: int) -> np.ndarray:
-            wide = np.zeros((len(lengths), horizon + extra, *values.shape[1:]), values.dtype)
-            wide[np.arange(horizon + extra) < lengths[:, None] + extra] = values
-            return np.ascontiguousarray(np.moveaxis(wide, 0, -1))
-
+        is_row = _rows_in_use(lengths, horizon)
         return cls(
-            observations=padded(observations, 1),
-            actions=padded(actions.astype(narrowest(0, actions.max(initial=0))), 0),
-            rewards=padded(rewards.astype(float), 0),
+            observations=_padded(observations, is_row),
+            actions=_padded(actions.astype(narrowest(0, actions.max(initial=0))), is_row[:, 1:]),
+            rewards=_padded(rewards.astype(float), is_row[:, 1:]),
             lengths=lengths.astype(narrowest(0, horizon)),
             discount=1.0,
             action_masks=None,
@@ -153,13 +161,14 @@ class Trajectories:
     def _to_arrow(self) -> "pa.Table":
         import pyarrow as pa
 
-        present = np.arange(self.horizon + 1) <= self.lengths[:, None]
+        present = _rows_in_use(self.lengths, self.horizon)
         episode, step = (index.astype(np.int32) for index in np.nonzero(present))
         final = step == self.lengths[episode]
-        places = step.astype(np.int64) * len(self) + episode
 
         def long(values: np.ndarray) -> np.ndarray:
-            return values.take(places, mode="clip")
+            by_episode = np.zeros(present.shape, values.dtype)
+            by_episode[:, : len(values)] = values.T
+            return by_episode.ravel()[present.ravel()]
 
         columns = {"episode": episode, "step": step}
         for index, name in enumerate(self.observation_labels):
@@ -264,7 +273,7 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
     if not len(lengths) or lengths.max() > horizon:
         raise ValueError("it has no episode, or one longer than its horizon")
     _check_episodes(len(lengths), horizon, len(header["observations"]))
-    places = step.astype(np.int64) * len(lengths) + episode
+    is_row = _rows_in_use(lengths, horizon)
 
     def wide(name: str, count: int | None) -> np.ndarray:
         """A column by step and episode. Its values must be below `count`, if that is given."""
@@ -278,9 +287,7 @@ def _from_arrow(table: "pa.Table", header: dict[str, Any]) -> Trajectories:
             if not 0 <= values.min() <= values.max() < count:
                 raise ValueError(f"a value of {name} is out of range")
             values = values.astype(narrowest(0, count), copy=False)
-        padded = np.zeros((horizon + 1, len(lengths)), values.dtype)
-        padded.ravel()[places] = values
-        return padded
+        return _padded(values, is_row)
 
     labels = {name: values and tuple(values) for name, values in header["observations"].items()}
     observations = [

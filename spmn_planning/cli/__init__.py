@@ -1,5 +1,7 @@
 """The `spmn` command. Arguments in, tables out. Each command imports only what it needs."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -43,6 +45,10 @@ app.add_typer(language.app, name="lm")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        # Looking for cycles among the libraries' objects would take a tenth of a short command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     logger, handler = logging.getLogger("spmn"), logging.StreamHandler()
     handler.setFormatter(PrintableFormatter())
     logger.setLevel(logging.INFO)

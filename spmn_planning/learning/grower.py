@@ -16,7 +16,7 @@ from spmn_planning.circuit.network import Network
 from spmn_planning.data.table import Table, group_rows
 from spmn_planning.learning.decisions.contexts import LEAF, Stage, Tree
 from spmn_planning.learning.decisions.groups import group_choices
-from spmn_planning.learning.decisions.memory import find_contexts
+from spmn_planning.learning.decisions.memory import Findings, find_contexts
 from spmn_planning.learning.decisions.questions import Questions
 from spmn_planning.learning.decisions.transitions import Transitions
 from spmn_planning.learning.density.grower import DensityGrower
@@ -31,9 +31,14 @@ class Grown(NamedTuple):
     """Whether every decision has all the contexts that the data supports."""
 
 
-def grow(table: Table, limits: Limits, deadline: Deadline = _NO_DEADLINE) -> Grown:
+def grow(
+    table: Table,
+    limits: Limits,
+    deadline: Deadline = _NO_DEADLINE,
+    findings: Findings | None = None,
+) -> Grown:
     """Learn a valid network. Raises OutOfTimeError at the deadline."""
-    return _Grower(table, limits, deadline).run()
+    return _Grower(table, limits, deadline).run({} if findings is None else findings)
 
 
 class _Grower:
@@ -44,7 +49,7 @@ class _Grower:
         self._density = DensityGrower(self._builder, limits, deadline, table.schema)
         self._questions = Questions.about(table)
 
-    def run(self) -> Grown:
+    def run(self, findings: Findings) -> Grown:
         table, questions = self._table, self._questions
         stages = len(self._schema.decisions)
         tree = Tree.single(len(table.counts))
@@ -60,9 +65,8 @@ class _Grower:
             scale = np.sqrt(np.average((to_come - centre) ** 2, weights=table.counts))
             scale = scale if scale > 1e-14 * abs(centre) else np.inf
             stage = Stage(table, questions, index, self._moments(index, (to_come - centre) / scale))
-            contexts = find_contexts(
-                stage, needed[questions.variable[needed] < decision], self._limits, self._deadline
-            )
+            required = needed[questions.variable[needed] < decision]
+            contexts = find_contexts(stage, required, self._limits, self._deadline, findings)
             tree = contexts.tree
 
             # A choice that a later decision asks about must have a branch to itself.

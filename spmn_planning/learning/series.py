@@ -8,6 +8,7 @@ import numpy as np
 
 from spmn_planning.data.table import Table
 from spmn_planning.learning.anytime import Split, Step
+from spmn_planning.learning.decisions.memory import Findings
 from spmn_planning.learning.gaps import without_gaps
 from spmn_planning.learning.grower import grow
 from spmn_planning.learning.judging import Trial, judge
@@ -41,15 +42,17 @@ def grown_steps(
     filled = without_gaps(split, seed)
     judged = filled if filled.whole.schema.decisions else split
     held_out, best = judged.held_out.at_most(_MOST_HELD_OUT_ROWS, rng), None
+    findings = {filled.train: Findings(), filled.whole: Findings()}
     for count, limits in enumerate(schedule, 1):
         sample = (_FIRST_CELLS << 2 * (count - 1)) // variables
         rows = min(_MOST_ROWS, sample) if starts_small else _MOST_ROWS
-        grown = grow(filled.train.at_most(rows, rng), limits, deadline)
+        train = filled.train.at_most(rows, rng)
+        grown = grow(train, limits, deadline, findings.get(train))
         trial = Trial.of(grown.network, held_out)
         is_best, assessment = judge(trial, best)
         best = trial if is_best else best
         if filled.train is not filled.whole and len(filled.train.counts) <= rows:
-            grown = grow(filled.whole, limits, deadline)
+            grown = grow(filled.whole, limits, deadline, findings[filled.whole])
         model = grown.network
         if split.held_out is not split.train:
             model = dataclasses.replace(model, assessment=assessment)

@@ -1,6 +1,7 @@
 """Finding what a tree of present observations misses: the past, and effects that pairs hide."""
 
 import functools
+import hashlib
 from collections.abc import Callable
 
 import numpy as np
@@ -29,14 +30,19 @@ _PAIR_WORK = 2e8
 _LEAST_PAIRED_QUESTIONS = 80
 _MOST_JOINT_VARIABLES = 12
 
+Findings = dict[object, list[int]]
+"""The results of searches in one table. Most iterations repeat those of the one before."""
 
-def find_contexts(stage: Stage, required: Ints, limits: Limits, deadline: Deadline) -> Contexts:
+
+def find_contexts(
+    stage: Stage, required: Ints, limits: Limits, deadline: Deadline, findings: Findings
+) -> Contexts:
     """Grow the tree, and grow it again with whatever turns out to add to its questions.
 
     A candidate is judged given the answers to all of the tree's questions, and only once the tree
     has stopped by itself. Otherwise the past would be taken as a mere stand-in for the present.
     """
-    search = _Search(stage, limits, deadline)
+    search = _Search(stage, limits, deadline, findings)
     while True:
         contexts = grow_tree(stage, required, limits.max_contexts, deadline)
         found = []
@@ -55,9 +61,11 @@ def find_contexts(stage: Stage, required: Ints, limits: Limits, deadline: Deadli
 class _Search:
     """Looks among all questions about the history. They are the first of the stage's questions."""
 
-    def __init__(self, stage: Stage, limits: Limits, deadline: Deadline) -> None:
-        self._stage, self._deadline = stage, deadline
-        self._most_variables = limits.max_tested_variables
+    def __init__(
+        self, stage: Stage, limits: Limits, deadline: Deadline, findings: Findings
+    ) -> None:
+        self._stage, self._deadline, self._findings = stage, deadline, findings
+        self._most_variables = min(limits.max_tested_variables, max(1, stage.decision))
         self._choice = stage.table.codes[stage.decision]
         self._rows = np.arange(len(self._choice))
         self._variable = stage.questions.variable[stage.questions.on(range(stage.decision))]
@@ -73,6 +81,13 @@ class _Search:
 
     def hidden(self, known: Ints, find: Callable[[Ints], list[int]]) -> list[int]:
         """Questions that add to the known ones, each given those found before it."""
+        values = hashlib.sha1(self._values[:, SUM].tobytes(), usedforsecurity=False).digest()
+        key = self._stage.index, find.__name__, known.tobytes(), self._most_variables, values
+        if key not in self._findings:
+            self._findings[key] = self._add_to(known, find)
+        return self._findings[key]
+
+    def _add_to(self, known: Ints, find: Callable[[Ints], list[int]]) -> list[int]:
         found: list[int] = []
         context = self._groups(*self._answers.T[known])
         while len(known) + len(found) < len(self._variable):
