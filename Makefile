@@ -1,14 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+BENCHMARKS := latency interfaces experiment faults quality simulator environments solver scaling \
+	conformance tables recurrent language
 
-.PHONY: run test check format bench
+# Python then keeps the bytecode of what it imports, so pip need not compile all the rest.
+export PYTHONDONTWRITEBYTECODE =
+
+.PHONY: run test test-lowest test-newest check format bench
 
 run: .venv/product ## The paper's whole experiment
 	$(BIN)/spmn run paper
 
 test: check ## Everything that CI runs
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-lowest: RESOLUTION := lowest-direct
+test-newest: RESOLUTION := highest
+test-lowest test-newest: .venv/dev ## The tests, on other versions of the dependencies
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv/$@
+	$(BIN)/uv pip compile --quiet --python .venv/$@ --resolution $(RESOLUTION) pyproject.toml > .venv/$@.txt
+	$(BIN)/uv pip install --quiet --python .venv/$@ --constraint .venv/$@.txt --editable ".[dev]"
+	.venv/$@/bin/pytest --numprocesses 2 --dist loadfile
 
 check: .venv/dev
 	$(BIN)/ruff check .
@@ -21,17 +35,19 @@ format: .venv/dev
 	$(BIN)/ruff check --fix .
 
 bench: .venv/peers ## The figures of docs/benchmarks.md
-	for name in experiment quality simulator environments solver scaling conformance tables recurrent; do \
-		$(BIN)/python benchmarks/$$name.py || exit 1; \
-	done
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/product: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) .
+	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev .venv/peers: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) ".[$(@F)]"
+.venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --no-compile --editable ".[dev]"
+	touch $@
+
+.venv/peers: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable ".[peers,language-data]"
 	touch $@

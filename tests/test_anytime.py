@@ -142,10 +142,10 @@ def test_a_time_limit_leaves_a_usable_network(episodes):
 
 
 def test_ctrl_c_leaves_the_best_so_far(episodes, monkeypatch):
-    def interrupted(table, limits, deadline):
+    def interrupted(table, limits, *rest):
         if limits.max_depth == 3:
             raise KeyboardInterrupt
-        return grow(table, limits, deadline)
+        return grow(table, limits, *rest)
 
     monkeypatch.setattr(series, "grow", interrupted)
     learner = sp.AnytimeSPMN(random_state=0).fit(episodes)

@@ -24,7 +24,8 @@ def run(
         ),
     ],
     out: Annotated[
-        Path | None, Option(help="The run folder.  [default: a new one under runs/]")
+        Path | None,
+        Option(help="The run folder.  [default: an unfinished or a new one under runs/]"),
     ] = None,
     data: Annotated[Path | None, Option(help="The folder of the config's data sets.")] = None,
     seed: Annotated[int | None, Option(help="In place of the config's.")] = None,
@@ -34,7 +35,7 @@ def run(
     workers: o.Workers = None,
     as_json: o.Json = False,
 ) -> None:
-    """Run a whole experiment, and write its models, profile and report."""
+    """Run a whole experiment, or resume one, and write its models, plots and report."""
     with notices_to_stderr():
         results = sp.run(
             config,

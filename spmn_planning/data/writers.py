@@ -25,8 +25,9 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     frame = frame.rename(columns=_inert if separator else str)
     for position, kind in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(kind):
-            cells = frame.iloc[:, position].map(_inert if separator else str, na_action="ignore")
-            frame.isetitem(position, cells)
+            codes, texts = pd.factorize(frame.iloc[:, position].astype(str))
+            texts = texts.map(_inert).astype(str) if separator else texts
+            frame.isetitem(position, texts.array.take(codes, allow_fill=True))
     with atomic_write(path) as stream:
         if separator:
             frame.to_csv(stream, sep=separator, index=False)

@@ -7,7 +7,7 @@ a product.
 
 import numpy as np
 
-from spmn_common.arrays import Bools, Ints
+from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.kernels import kernel
 from spmn_planning.learning.density.tasks import Tasks
 from spmn_planning.learning.limits import Limits
@@ -36,51 +36,64 @@ def split_columns(tasks: Tasks, limits: Limits) -> Ints:
 @kernel
 def _submatrices(tasks: Tasks, gamma: float) -> tuple[Bools, Bools]:
     """For each entry of `rows`, and for each task and variable, whether it is in the submatrix."""
-    first_slot, slots, bonus = tasks.first_slot, tasks.slots, gamma / (gamma - 1)
+    first_slot, bonus = tasks.first_slot, gamma / (gamma - 1)
     rows, columns = np.zeros(len(tasks.rows), np.bool_), np.zeros(tasks.scope.shape, np.bool_)
-    left, variables = np.empty(len(tasks.rows)), np.empty(slots.shape[1], np.int64)
-    blank = np.empty(slots.shape[1], np.int64)
     for task in range(len(columns)):
-        width, start, stop = 0, tasks.starts[task], tasks.starts[task + 1]
-        for variable in range(len(variables)):
-            variables[width] = variable
-            width += tasks.scope[task, variable]
-        for entry in range(start, stop):
-            left[entry] = 1.0
-        for round_ in range(_ROUNDS if width else 0):
-            right, mass, length = np.zeros(first_slot[-1]), np.zeros(first_slot[-1]), 0.0
-            for entry in range(start, stop):
-                if left[entry]:
-                    row = tasks.rows[entry]
-                    length += tasks.counts[row] * left[entry] ** 2
-                    for variable in variables[:width]:
-                        right[slots[row, variable]] += tasks.counts[row] * left[entry]
-                        mass[slots[row, variable]] += tasks.counts[row]
-            # The first round starts from the fullest column alone.
-            fullest, norm = first_slot[variables[0]], 0.0
-            for variable in variables[:width]:
-                if not round_:
-                    blank[variable] = (
-                        first_slot[variable]
-                        + mass[first_slot[variable] : first_slot[variable + 1]].argmax()
-                    )
-                right[blank[variable]] = mass[blank[variable]] = 0
-            for slot in range(len(mass)):
-                fullest = slot if mass[slot] > mass[fullest] else fullest
-            for variable in variables[:width]:
-                columns[task, variable] = False
-                for slot in range(first_slot[variable], first_slot[variable + 1]):
-                    if bonus * right[slot] ** 2 <= mass[slot] * length or (
-                        not round_ and slot != fullest
-                    ):
-                        right[slot] = mass[slot] if not round_ and slot == fullest else 0.0
-                    columns[task, variable] |= right[slot] > 0
-                    norm += right[slot] ** 2
-            for entry in range(start, stop):
+        start, stop = tasks.starts[task], tasks.starts[task + 1]
+        first, marks, mass = _matrix(tasks, task)
+        # The first round starts from the fullest column alone.
+        right, left = np.zeros(len(mass)), np.zeros(stop - start)
+        fullest = mass.argmax()
+        right[fullest] = mass[fullest]
+        for round_ in range(_ROUNDS):
+            if round_:
+                right, mass, length = np.zeros(len(mass)), np.zeros(len(mass)), 0.0
+                for entry in range(stop - start):
+                    if left[entry]:
+                        count = tasks.counts[tasks.rows[start + entry]]
+                        length += count * left[entry] ** 2
+                        for at in range(first[entry], first[entry + 1]):
+                            right[marks[np.uint64(at)]] += count * left[entry]
+                            mass[marks[np.uint64(at)]] += count
+                for slot in range(len(mass)):
+                    right[slot] *= bonus * right[slot] ** 2 > mass[slot] * length
+            norm = 0.0
+            for value in right:
+                norm += value**2
+            for entry in range(stop - start):
                 along, size = 0.0, 0
-                for variable in variables[:width]:
-                    along += right[slots[tasks.rows[entry], variable]]
-                    size += right[slots[tasks.rows[entry], variable]] > 0
-                rows[entry] = bonus * along**2 > size * norm
-                left[entry] = along / np.sqrt(norm) if rows[entry] else 0.0
+                for at in range(first[entry], first[entry + 1]):
+                    along += right[marks[np.uint64(at)]]
+                    size += right[marks[np.uint64(at)]] > 0
+                rows[start + entry] = bonus * along**2 > size * norm
+                left[entry] = along / np.sqrt(norm) if rows[start + entry] else 0.0
+        for variable in range(columns.shape[1]):
+            for slot in range(first_slot[variable], first_slot[variable + 1]):
+                columns[task, variable] |= right[slot] > 0
     return rows, columns
+
+
+@kernel
+def _matrix(tasks: Tasks, task: int) -> tuple[Ints, Ints, Floats]:
+    """Where each row's marked slots start, those slots, and the rows that mark each slot."""
+    own, first_slot = tasks.rows[tasks.starts[task] : tasks.starts[task + 1]], tasks.first_slot
+    variables, width = np.empty(tasks.scope.shape[1], np.uint32), 0
+    for variable in range(len(variables)):
+        variables[width] = variable
+        width += tasks.scope[task, variable]
+    mass = np.zeros(first_slot[-1])
+    for row in own:
+        for variable in variables[:width]:
+            mass[np.uint32(tasks.slots[row, variable])] += tasks.counts[row]
+    for variable in variables[:width]:
+        mass[
+            first_slot[variable] + mass[first_slot[variable] : first_slot[variable + 1]].argmax()
+        ] = 0
+    first, marks = np.zeros(len(own) + 1, np.int64), np.empty(len(own) * width + 1, np.uint32)
+    for entry, row in enumerate(own):
+        end = first[entry]
+        for variable in variables[:width]:
+            marks[np.uint64(end)] = slot = np.uint32(tasks.slots[row, variable])
+            end += mass[slot] > 0
+        first[entry + 1] = end
+    return first, marks, mass
