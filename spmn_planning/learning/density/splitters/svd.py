@@ -67,7 +67,7 @@ def _submatrices(tasks: Tasks, gamma: float) -> tuple[Bools, Bools]:
                     size += right[marks[np.uint64(at)]] > 0
                 rows[start + entry] = bonus * along**2 > size * norm
                 left[entry] = along / np.sqrt(norm) if rows[start + entry] else 0.0
-        for variable in range(columns.shape[1]):
+        for variable in range(len(first_slot) - 1):
             for slot in range(first_slot[variable], first_slot[variable + 1]):
                 columns[task, variable] |= right[slot] > 0
     return rows, columns
@@ -77,7 +77,7 @@ def _submatrices(tasks: Tasks, gamma: float) -> tuple[Bools, Bools]:
 def _matrix(tasks: Tasks, task: int) -> tuple[Ints, Ints, Floats]:
     """Where each row's marked slots start, those slots, and the rows that mark each slot."""
     own, first_slot = tasks.rows[tasks.starts[task] : tasks.starts[task + 1]], tasks.first_slot
-    variables, width = np.empty(tasks.scope.shape[1], np.uint32), 0
+    variables, width = np.empty(len(first_slot) - 1, np.uint32), 0
     for variable in range(len(variables)):
         variables[width] = variable
         width += tasks.scope[task, variable]
