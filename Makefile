@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# Several times quicker than pip, but blind to pip's settings, such as a mirror.
+UV := VIRTUAL_ENV=.venv $(BIN)/uv --quiet --system-certs
 BENCHMARKS := latency interfaces experiment faults quality simulator environments solver scaling \
 	conformance tables recurrent language
 
-# Python then keeps the bytecode of what it imports, so pip need not compile all the rest.
+# Python then keeps the bytecode of what it imports, which uv does not compile.
 export PYTHONDONTWRITEBYTECODE =
 
 .PHONY: run test test-lowest test-newest check format bench
@@ -18,10 +20,10 @@ test: check ## Everything that CI runs
 test-lowest: RESOLUTION := lowest-direct
 test-newest: RESOLUTION := highest
 test-lowest test-newest: .venv/dev ## The tests, on other versions of the dependencies
-	$(BIN)/pip install --quiet uv
-	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv/$@
-	$(BIN)/uv pip compile --quiet --python .venv/$@ --resolution $(RESOLUTION) pyproject.toml > .venv/$@.txt
-	$(BIN)/uv pip install --quiet --python .venv/$@ --constraint .venv/$@.txt --editable ".[dev]"
+	rm -f .venv/$@.txt
+	$(UV) venv --clear --seed --python $(PYTHON) .venv/$@
+	$(UV) pip compile --python .venv/$@ --resolution $(RESOLUTION) pyproject.toml -o .venv/$@.txt
+	$(UV) pip install --python .venv/$@ --constraint .venv/$@.txt --editable ".[dev]"
 	.venv/$@/bin/pytest --numprocesses 2 --dist loadfile
 
 check: .venv/dev
@@ -45,7 +47,9 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --no-compile --editable ".[dev]"
+	$(INSTALL) uv
+	$(UV) pip install --constraint constraints.txt --editable ".[dev]" \
+		|| $(INSTALL) --editable ".[dev]"
 	touch $@
 
 .venv/peers: pyproject.toml constraints.txt | $(BIN)/pip

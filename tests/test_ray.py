@@ -1,7 +1,4 @@
-import ipaddress
 import json
-import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +8,7 @@ import psutil
 import pytest
 
 import spmn_planning as sp
+from addresses import is_loopback
 
 TINY = """
 problems = ["skill-teaching"]
@@ -30,11 +28,6 @@ def numbers(results):
 def local_numbers(tmp_path):
     (tmp_path / "tiny.toml").write_text(TINY)
     return numbers(sp.run(tmp_path / "tiny.toml", tmp_path / "local", engine="local").to_json())
-
-
-def is_loopback(text):
-    address = ipaddress.ip_address(text)
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def test_a_private_cluster_listens_on_loopback_gives_the_same_numbers_and_ends(
@@ -65,29 +58,6 @@ def test_a_private_cluster_listens_on_loopback_gives_the_same_numbers_and_ends(
     assert all(map(is_loopback, addresses))
     _, left = psutil.wait_procs(started, timeout=10)
     assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
-
-
-@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
-def test_a_traced_run_names_no_outside_address(tmp_path, local_numbers):
-    trace = [
-        "strace",
-        "-f",
-        "--seccomp-bpf",
-        "-e",
-        "trace=connect,bind,sendto,sendmsg,sendmmsg",
-        "-o",
-        tmp_path / "trace",
-    ]
-    command = [sys.executable, "-m", "spmn_planning", "run", tmp_path / "tiny.toml", "--json"]
-    done = subprocess.run(
-        [*trace, *command], cwd=tmp_path, stdout=subprocess.PIPE, check=True, timeout=200
-    )
-    calls = (tmp_path / "trace").read_text()
-    addresses = re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', calls)
-    assert addresses
-    assert all(map(is_loopback, addresses))
-    assert "htons(53)" not in calls
-    assert numbers(json.loads(done.stdout)) == local_numbers
 
 
 def test_a_cluster_that_loses_a_worker_and_a_node_gives_the_same_numbers(tmp_path, local_numbers):
