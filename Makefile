@@ -3,19 +3,23 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # Several times quicker than pip, but blind to pip's settings, such as a mirror.
 UV := VIRTUAL_ENV=.venv $(BIN)/uv --quiet --system-certs
+SPREAD := --numprocesses 3 --dist loadfile
 BENCHMARKS := latency interfaces experiment faults quality simulator environments solver scaling \
 	conformance tables recurrent language
 
 # Python then keeps the bytecode of what it imports, which uv does not compile.
 export PYTHONDONTWRITEBYTECODE =
 
-.PHONY: run test test-lowest test-newest check format bench
+.PHONY: run test test-lowest test-newest pytest check format bench
 
 run: .venv/product ## The paper's whole experiment
 	$(BIN)/spmn run paper
 
-test: check ## Everything that CI runs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test: .venv/dev ## Everything that CI runs
+	$(MAKE) --jobs 2 --output-sync check pytest
+
+pytest: .venv/dev
+	$(BIN)/pytest $(SPREAD)
 
 test-lowest: RESOLUTION := lowest-direct
 test-newest: RESOLUTION := highest
@@ -24,7 +28,7 @@ test-lowest test-newest: .venv/dev ## The tests, on other versions of the depend
 	$(UV) venv --clear --seed --python $(PYTHON) .venv/$@
 	$(UV) pip compile --python .venv/$@ --resolution $(RESOLUTION) pyproject.toml -o .venv/$@.txt
 	$(UV) pip install --python .venv/$@ --constraint .venv/$@.txt --editable ".[dev]"
-	.venv/$@/bin/pytest --numprocesses 2 --dist loadfile
+	.venv/$@/bin/pytest $(SPREAD)
 
 check: .venv/dev
 	$(BIN)/ruff check .

@@ -9,6 +9,8 @@ from spmn_planning.cli import main
 
 # Numba is not imported yet. With this, any read out of bounds in any test is an error.
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
+# Tests run side by side: idle threads would spin, and Ray's workers would wait behind the rest.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", RAY_worker_niceness="0")
 
 
 @pytest.fixture

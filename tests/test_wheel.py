@@ -59,7 +59,7 @@ def quick_run(installed, tmp_path_factory):
     environment = {"PATH": os.defpath, "HOME": home, "TMPDIR": scratch, "PYTHONPATH": work}
     environment |= {
         "XDG_CACHE_HOME": cache_folder().parent,
-        **{k: v for k, v in os.environ.items() if k.startswith("NUMBA")},
+        **{k: v for k, v in os.environ.items() if k.startswith(("NUMBA", "RAY_worker"))},
     }
     # Without its capabilities, root is bound by permissions as anyone is.
     is_root = os.geteuid() == 0 and shutil.which("setpriv")
