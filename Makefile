@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # Several times quicker than pip, but blind to pip's settings, such as a mirror.
 UV := VIRTUAL_ENV=.venv $(BIN)/uv --quiet --system-certs
-SPREAD := --numprocesses 3 --dist loadfile
+SPREAD := --numprocesses 3 --dist loadfile --no-loadscope-reorder
 BENCHMARKS := latency interfaces experiment faults quality simulator environments solver scaling \
 	conformance tables recurrent language
 
