@@ -1,14 +1,17 @@
 """Runs and writes that are cut short. benchmarks/faults.py does the same at random moments."""
 
+import ctypes
 import errno
 import json
 import os
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
@@ -17,6 +20,7 @@ from spmn_common.files import write_bytes
 from spmn_planning.experiment import profiles, report
 from spmn_planning.experiment.config import load_config
 from spmn_planning.experiment.folder import open_folder
+from spmn_planning.learning import series
 
 SIZES = "episodes = 300\nevaluation = {batches = 2, runs = 50}\n"
 CONFIGS = {
@@ -176,3 +180,24 @@ def test_a_replaced_file_keeps_its_links_and_permissions(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with pytest.raises(sp.InputError, match="not a regular file"):
         write_bytes(pipe, b"new")
+
+
+def test_ctrl_c_inside_a_kernel_keeps_the_best_network(navigation, monkeypatch):
+    """Numba notices the signal while it wraps a tuple of arrays, and raises SystemError."""
+
+    @numba.njit(nogil=True)
+    def interrupted(send):
+        send(signal_number)
+        return np.zeros(1), np.zeros(1)
+
+    def grow_once(table, limits, *rest):
+        return grow(table, limits, *rest) if limits.max_depth == 1 else interrupted(send)
+
+    signal_number, send = int(signal.SIGINT), ctypes.CDLL(None)["raise"]
+    send.argtypes, grow = [ctypes.c_int], series.grow
+    monkeypatch.setattr(series, "grow", grow_once)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert len(sp.AnytimeSPMN().fit(sp.collect(navigation, 100)).iterations_) == 1
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,7 +1,8 @@
 """Errors that are the user's to fix. The command line prints them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _MOST_NAMES_LISTED = 12
 
@@ -47,3 +48,17 @@ def require_at_most(maximum: int, **values: float) -> None:
     for name, value in values.items():
         if value > maximum:
             raise TooLargeError(f"{name} may be at most {maximum:,}, not {value:,}.")
+
+
+@contextmanager
+def plain_interrupts() -> Iterator[None]:
+    """Ctrl-C during a kernel, or the import of an extension, may come wrapped in another error."""
+    try:
+        yield
+    except Exception as error:
+        cause = error.__cause__
+        while isinstance(cause, Exception):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise

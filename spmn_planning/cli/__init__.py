@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from spmn_common.errors import InputError
+from spmn_common.errors import InputError, plain_interrupts
 from spmn_common.files import cache_folder
 from spmn_planning.cli import experiments, explanations, language, models, problems, queries
 from spmn_planning.cli.output import PrintableFormatter, printable
@@ -77,7 +77,10 @@ def main(arguments: list[str] | None = None) -> None:
         # Matplotlib would make a folder of its own, and follow settings meant for other plots.
         os.environ.setdefault("MPLCONFIGDIR", str(cache_folder() / "matplotlib"))
     try:
-        app(arguments, prog_name="spmn")
+        with plain_interrupts():
+            app(arguments, prog_name="spmn")
+    except KeyboardInterrupt:
+        sys.exit(experiments.INTERRUPTED)
     except (InputError, OSError, MemoryError) as error:
         cause = "There is not enough memory. " * isinstance(error, MemoryError) + str(error)
         print(f"Error: {printable(cause)}", file=sys.stderr)

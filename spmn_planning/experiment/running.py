@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from spmn_common.errors import plain_interrupts
 from spmn_common.files import PathLike
 from spmn_envs.problems import Problem, problem
 from spmn_planning.data.table import Table
@@ -59,9 +60,10 @@ def run(
             on_problems = [kind(title, *shared, each) for title, each in problems.items()]
             interrupted = False
             try:
-                for study in (*on_data, *on_problems):
-                    study.start()
-                folder.progress.wait()
+                with plain_interrupts():
+                    for study in (*on_data, *on_problems):
+                        study.start()
+                    folder.progress.wait()
             except KeyboardInterrupt:
                 logger.warning("Interrupted. Run the same command again to resume.")
                 if not _results([*on_data, *on_problems]):

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spmn_common.arrays import Floats
-from spmn_common.errors import require_at_least, unknown_name
+from spmn_common.errors import plain_interrupts, require_at_least, unknown_name
 from spmn_common.kernels import working_clock
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.encoding import encode_table, to_table
@@ -57,9 +57,10 @@ class Learner(TableEstimator):
         started = working_clock()
         plan = self._plan(data, valid, _settings(self.get_params()))
         self.iterations_: list[Iteration] = []
-        for iteration in iterate(*plan, started):
-            self.iterations_.append(iteration)
-            yield iteration
+        with plain_interrupts():
+            for iteration in iterate(*plan, started):
+                self.iterations_.append(iteration)
+                yield iteration
 
     def _plan(self, data: Any, valid: Any, settings: Settings) -> Plan:
         given = self.get_params()
