@@ -186,15 +186,16 @@ def test_ctrl_c_inside_a_kernel_keeps_the_best_network(navigation, monkeypatch):
     """Numba notices the signal while it wraps a tuple of arrays, and raises SystemError."""
 
     @numba.njit(nogil=True)
-    def interrupted(send):
-        send(signal_number)
+    def interrupted(send, number):
+        send(number)
         return np.zeros(1), np.zeros(1)
 
     def grow_once(table, limits, *rest):
-        return grow(table, limits, *rest) if limits.max_depth == 1 else interrupted(send)
+        return grow(table, limits, *rest) if limits.max_depth == 1 else interrupted(send, 2)
 
-    signal_number, send = int(signal.SIGINT), ctypes.CDLL(None)["raise"]
-    send.argtypes, grow = [ctypes.c_int], series.grow
+    send, grow = ctypes.CDLL(None)["raise"], series.grow
+    send.argtypes = [ctypes.c_int]
+    interrupted(send, 0)  # Compiles it, and sends nothing.
     monkeypatch.setattr(series, "grow", grow_once)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
