@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import spmn_planning as sp
+from spmn_planning.data import sheets
 from spmn_planning.data.encoding import to_table
 
 ROLES = ("sky < take", "take", "comfort")
@@ -165,3 +166,18 @@ def test_markers_are_gaps_among_numbers_and_labels_among_words(caplog):
 def test_a_slip_in_a_column_of_numbers_is_named():
     with pytest.raises(sp.InputError, match="Row 30, column 'age': '4o' is not a number"):
         to_table(pd.DataFrame({"age": [*map(str, range(30)), "4o"]}))
+
+
+def test_a_long_file_is_read_in_pieces_that_agree(tmp_path, monkeypatch):
+    """Each column looks like something else in its first piece than in its last."""
+    monkeypatch.setattr(sheets, "_CELLS_AT_ONCE", 400)
+    columns = {
+        "gap": ["1"] * 599 + [""],
+        "word": ["1.50"] * 599 + ["none"],
+        "code": ["007"] * 300 + ["12"] * 300,
+        "many": [f"{number}.50" for number in range(600)],
+    }
+    pd.DataFrame(columns).to_csv(path := tmp_path / "long.csv", index=False)
+    found = sp.read_data(path)
+    assert found.astype(str).to_dict("list") == columns
+    assert found.index.tolist() == list(range(2, 602))

@@ -44,16 +44,14 @@ def read_delimited(path: Path, header: bool | None, rows: int | None) -> Iterato
     length = 0
     if rows is None or is_short(path):
         content = read_text(path).encode()
-        length, opener = (
-            content.count(b"\n"),
-            lambda: io.TextIOWrapper(io.BytesIO(content), "utf-8"),
-        )
+        length, opener = content.count(b"\n"), functools.partial(_reading, content)
 
     def body(skipped: int, sample: list[Cells]) -> Iterator[pd.DataFrame]:
         columns = list(zip(*sample, strict=True))
         check_table_size(path, length, len(columns))
         # Categories save much on a column of few values, and cost much on one of many.
-        kinds = [str if len(set(each)) > SAMPLE_ROWS / 2 else "category" for each in columns]
+        # Asked for them outright, pandas would turn 007 into 7.
+        kinds = [str if len(set(each)) > SAMPLE_ROWS / 2 else object for each in columns]
         with opener() as stream:
             parts = pd.read_csv(
                 stream,
@@ -67,7 +65,8 @@ def read_delimited(path: Path, header: bool | None, rows: int | None) -> Iterato
                 low_memory=False,
                 chunksize=min(rows or _CELLS_AT_ONCE, _CELLS_AT_ONCE // len(columns)),
             )
-            yield from parts if rows else [_joined(list(parts))]
+            coded = map(_with_categories, parts)
+            yield from coded if rows else [_joined(list(coded))]
 
     with explained(path, csv.Error, clevercsv.Error):
         with opener() as lines:
@@ -79,6 +78,19 @@ def read_delimited(path: Path, header: bool | None, rows: int | None) -> Iterato
         with opener() as lines:
             cells = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             yield from _tables(path, cells, body, header)
+
+
+def _reading(content: bytes) -> IO[str]:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8")
+
+
+def _with_categories(part: pd.DataFrame) -> pd.DataFrame:
+    def coded(cells: pd.Series) -> pd.Categorical:
+        codes, texts = pd.factorize(cells)
+        return pd.Categorical.from_codes(codes, texts.astype(str), validate=False)
+
+    columns = {name: coded(each) if each.dtype == object else each for name, each in part.items()}
+    return pd.DataFrame(columns, part.index, copy=False)
 
 
 def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:

@@ -21,6 +21,7 @@ from spmn_planning.experiment.progress import Progress
 from spmn_planning.experiment.results import Results
 
 FORMAT, VERSION = "spmn-run", 1
+_RUNS = Path("runs")
 _FIRST_LINE = re.compile(rf"# ({FORMAT}) version (\d{{1,9}})\n")
 _LOCK, _CONFIG, _PROGRESS, _SECONDS = ".lock", "config.toml", "progress.json", "seconds"
 
@@ -49,7 +50,7 @@ class RunFolder:
             self.progress.add(_SECONDS, results.seconds)
 
     def _subfolder(self, kind: str, title: str) -> Path:
-        safe = re.sub(r"[^\w-]", "_", title)[:60]
+        safe = re.sub(r"[^\w-]", "_", title)[:100].encode()[:200].decode(errors="ignore")
         # Some disks take names that differ only in case for the same.
         is_own = safe == title and [*map(str.lower, self._titles)].count(title.lower()) == 1
         folder = self.path / kind / (safe if is_own else f"{safe}-{self._titles.index(title)}")
@@ -62,7 +63,7 @@ def open_folder(
     path: PathLike | None, name: str, config: Config, inputs: str
 ) -> Iterator[RunFolder]:
     """Hold a folder for this experiment: `path`, an unfinished one under `runs/`, or a new one."""
-    for earlier in [] if path else sorted(Path("runs").glob(f"{glob.escape(name)}-*"))[::-1]:
+    for earlier in [] if path else sorted(_RUNS.glob(f"{glob.escape(name)}-*"))[::-1]:
         with ExitStack() as held:
             folder = None
             with suppress(InputError, OSError):
@@ -78,10 +79,11 @@ def open_folder(
 
 def _new_folder(name: str) -> Path:
     first = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    _RUNS.mkdir(exist_ok=True)
     for number in itertools.count(1):
-        path = Path("runs", f"{first}-{number}" if number > 1 else first)
+        path = _RUNS / (f"{first}-{number}" if number > 1 else first)
         with suppress(FileExistsError):
-            path.mkdir(parents=True)
+            path.mkdir()
             break
     return path
 

@@ -53,7 +53,8 @@ class ProfileStudy(Study):
         if self.config.learning.baseline and self._has_folds and _BATCH not in kept:
             (iteration,) = self._learner(_BATCH).iter_fit(self._data)
             self._keep(_BATCH, iteration)
-        vars(self).pop("_data", None)
+        for cached in ("_data", "_shared"):  # One problem's data at a time is enough to hold.
+            vars(self).pop(cached, None)
 
     def result(self) -> ProblemResult | None:
         if not (names := self._iterations()):
@@ -133,10 +134,8 @@ class ProfileStudy(Study):
     def _cross_validate(self, name: str) -> None:
         if not self._has_folds or self.piece(name, "folds") in self.progress:
             return
-        limits, count = (
-            Limits(**self.progress.get(self.piece(name))["limits"]),
-            self.config.learning.folds,
-        )
+        limits = Limits(**self.progress.get(self.piece(name))["limits"])
+        count = self.config.learning.folds
         folds = [
             self.engine.submit(
                 fold_log_likelihood, self._shared, limits, fold, count, self.config.seed
