@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 from spmn_envs.catalog import PAPER, repository
 from spmn_envs.parsing import parse
@@ -28,6 +29,8 @@ def use_one_core():
     core = {max(os.sched_getaffinity(0))}
     for thread in psutil.Process().threads():
         os.sched_setaffinity(thread.id, core)
+    # Two BLAS threads on one core would spend their time waiting for each other.
+    threadpool_limits(1)
 
 
 def seconds(function, repeats=3, at_least=0.2):
