@@ -38,5 +38,6 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 def _inert(cell: Any) -> str:
     """A spreadsheet would run text that starts like a formula."""
     text = str(cell)
-    is_formula = text.lstrip().startswith(FORMULA_STARTS) and len(text) > 1
+    starts_so = text.startswith(("\t", "\r")) or text.lstrip().startswith(FORMULA_STARTS)
+    is_formula = starts_so and len(text) > 1
     return "'" * (is_formula and as_number(text.replace(",", ".")) is None) + text
