@@ -126,7 +126,7 @@ class Agent(BaseAgent):
     ) -> tuple[Ints, Ints]:
         binding = self._policy.binding(step)
         count, width = rows.shape
-        if width != (self._problem_width or binding.width):
+        if width != self._width(step):
             raise InputError(f"An observation must have {self._width(step)} values, not {width}.")
         if legal is not None and legal.shape[1] != len(binding.choices):
             raise InputError(
@@ -141,7 +141,7 @@ class Agent(BaseAgent):
         noise, self._noise = self._noise[:count], self._noise[count:]
         actions, places, fallbacks = self._policy.choose(step, places, rows, legal, noise)
         self._decisions += count
-        self._fallbacks += fallbacks.tobytes().count(1)  # A fifth of NumPy's time for one episode
+        self._fallbacks += fallbacks.tobytes().count(1)  # Quicker than NumPy for one episode
         return actions + binding.first_action if binding.first_action else actions, places
 
     def _width(self, step: int) -> int:

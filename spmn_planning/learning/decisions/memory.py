@@ -66,6 +66,8 @@ class _Search:
     ) -> None:
         self._stage, self._deadline, self._findings = stage, deadline, findings
         self._most_variables = min(limits.max_tested_variables, max(1, stage.decision))
+        values = hashlib.sha1(stage.moments[:, SUM].tobytes(), usedforsecurity=False).digest()
+        self._inputs = stage.index, self._most_variables, values
         self._choice = stage.table.codes[stage.decision]
         self._rows = np.arange(len(self._choice))
         self._variable = stage.questions.variable[stage.questions.on(range(stage.decision))]
@@ -81,8 +83,7 @@ class _Search:
 
     def hidden(self, known: Ints, find: Callable[[Ints], list[int]]) -> list[int]:
         """Questions that add to the known ones, each given those found before it."""
-        values = hashlib.sha1(self._values[:, SUM].tobytes(), usedforsecurity=False).digest()
-        key = self._stage.index, find.__name__, known.tobytes(), self._most_variables, values
+        key = self._inputs, find.__name__, known.tobytes()
         if key not in self._findings:
             self._findings[key] = self._add_to(known, find)
         return self._findings[key]
