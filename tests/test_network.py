@@ -192,7 +192,7 @@ def rewrite(path, name, content):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("header.json", json.dumps({"format": "spmn-model", "version": 3}), "version 3"),
+        ("header.json", json.dumps({"format": "spmn-model", "version": 99}), "version 99"),
         ("header.json", "[]", "not an spmn-model file"),
         ("0/weight.npy", np.array([print], object), "allow_pickle=False"),
         ("0/child.npy", np.zeros(3, np.int32), "well-formed"),

@@ -9,7 +9,8 @@ from spmn_common.errors import InputError, require_at_least, require_at_most
 from spmn_common.files import PathLike
 from spmn_envs.catalog import Source, find_source
 from spmn_envs.compiler.actions import joint_actions, open_constraints
-from spmn_envs.compiler.grounding import Dynamics, ground
+from spmn_envs.compiler.dynamics import Dynamics
+from spmn_envs.compiler.grounding import ground
 from spmn_envs.compiler.programs import Programs
 from spmn_envs.parsing import NESTED_TOO_DEEPLY, RDDLText, parse
 from spmn_envs.variables import Fluent, action_name

@@ -22,7 +22,7 @@ from spmn_planning.data.schema import Schema
 if TYPE_CHECKING:
     from spmn_planning.circuit.network import Network
 
-FORMAT, VERSION = "spmn-model", 2
+FORMAT, VERSION = "spmn-model", 3
 MAX_BYTES, MAX_HEADER_BYTES = 4 << 30, 256 << 20
 _HEADER = "header.json"
 _DAMAGE = (

@@ -8,8 +8,8 @@ import numpy as np
 
 from spmn_common.arrays import Bools, Ints, narrowest
 from spmn_common.errors import InputError, TooLargeError
+from spmn_envs.compiler.dynamics import Dynamics
 from spmn_envs.compiler.expressions import UnsupportedError
-from spmn_envs.compiler.grounding import Dynamics
 from spmn_envs.compiler.intervals import Interval, bounds
 
 MAX_ACTIONS = 1_000_000

@@ -1,19 +1,12 @@
 """RDDL's distributions as graph nodes. Whatever has few outcomes becomes Bernoulli draws."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from spmn_envs.compiler.dynamics import Fault
 from spmn_envs.compiler.graph import Graph
 
 _MOST_UNROLLED_TRIALS = 16
 _SUM_TOLERANCE = 1e-5
-
-
-class Fault(NamedTuple):
-    """A condition under which a step is meaningless, and what to tell the user."""
-
-    condition: int
-    message: str
 
 
 class Distributions:

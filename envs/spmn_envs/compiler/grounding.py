@@ -3,41 +3,19 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from spmn_common.errors import InputError, TooLargeError
-from spmn_envs.compiler.distributions import Distributions, Fault
+from spmn_envs.compiler.distributions import Distributions
+from spmn_envs.compiler.dynamics import Dynamics, Fault
 from spmn_envs.compiler.expressions import Builder, Translator, UnsupportedError
 from spmn_envs.compiler.graph import Graph
 from spmn_envs.variables import BOOLEAN, Fluent
 
 MAX_GRAPH_NODES = 5_000_000
 _LARGEST_INTEGER = 2**31 - 1
-
-
-@dataclass(frozen=True)
-class Dynamics:
-    """One step of a problem. Integer fields are nodes of `graph`."""
-
-    graph: Graph
-    fluents: tuple[Fluent, ...]
-    """The state fluents, then a POMDP's observation fluents."""
-    state_size: int
-    action_fluents: tuple[Fluent, ...]
-    max_concurrent_actions: int
-    next_values: tuple[int, ...]
-    """The value of each of `fluents` after the step."""
-    reward: int
-    constraints: tuple[int, ...]
-    """What a legal action satisfies."""
-    terminal: int
-    """Whether the current state ends the episode."""
-    broken: int
-    """Whether the current state breaks an invariant, which truncates the episode."""
-    faults: tuple[Fault, ...]
 
 
 def ground(model: Any) -> Dynamics:

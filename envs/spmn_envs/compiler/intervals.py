@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spmn_envs.compiler.grounding import Dynamics
+from spmn_envs.compiler.dynamics import Dynamics
 
 Interval = tuple[Any, Any]
 """The lowest and highest value: numbers, or arrays with one entry per candidate action."""

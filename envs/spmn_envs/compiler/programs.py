@@ -11,8 +11,8 @@ from spmn_common.arrays import Bools, Ints, offsets
 from spmn_common.errors import TooLargeError
 from spmn_envs.compiler import machine as m
 from spmn_envs.compiler.assembly import Assembler, Memory, Program, pack_bits
+from spmn_envs.compiler.dynamics import Dynamics
 from spmn_envs.compiler.graph import Graph
-from spmn_envs.compiler.grounding import Dynamics
 from spmn_envs.compiler.lookup import look_up
 from spmn_envs.compiler.lowering import Lowering, Value
 
