@@ -43,9 +43,25 @@ class ReferenceSimulator:
         vars(self._simulator).update(inner)
 
     def begin(self, key: int) -> None:
-        self._simulator.seed(key)
+        self.reseed(key)
         self._observed, _ = self._simulator.reset()
         self.steps = 0
+
+    def reseed(self, key: int) -> None:
+        """Continue from the present state on another random stream."""
+        self._simulator.seed(key)
+
+    def set_states(self, states: Ints) -> None:
+        """Continue from one row of values of the problem's leading fluents."""
+        (row,) = np.asarray(states).tolist()
+        codes = {fluent.name: fluent.default for fluent in self.problem.fluents}
+        codes.update(zip(list(codes), row, strict=False))
+        simulator = self._simulator
+        for name in simulator.rddl.state_fluents:
+            initial = np.asarray(simulator.init_values[name])
+            values = [codes[each] for each in simulator.rddl.variable_groundings[name]]
+            simulator.subs[name] = np.array(values, initial.dtype).reshape(initial.shape)[()]
+        self._observed = codes
 
     def step_one(self, action: int) -> tuple[Ints, float, bool, bool]:
         self._observed, reward, terminated = self._simulator.step(self._prepared(action))
