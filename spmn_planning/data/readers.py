@@ -18,7 +18,11 @@ _PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
 
 
 def read_data(
-    path: PathLike, *, header: bool | None = None, sheet: str | None = None
+    path: PathLike,
+    *,
+    header: bool | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Trajectories | pd.DataFrame:
     """Read trajectories, a Minari folder, or a table: Parquet, xlsx, or text, gzipped or not.
 
@@ -28,8 +32,9 @@ def read_data(
         header: Whether the table's first row names its columns. By default, this is detected.
             Without a header they are called 0, 1, 2 and so on.
         sheet: The name of a workbook's sheet. By default, the first that is not empty.
+        encoding: That of a text file, such as `cp1251`. By default, this is detected.
     """
-    return next(_parts(path, header, sheet, None, None))
+    return next(_parts(path, header, sheet, encoding, None, None))
 
 
 def read_parts(
@@ -37,14 +42,20 @@ def read_parts(
     *,
     header: bool | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     whole_tables: bool = False,
 ) -> Iterator[Trajectories | pd.DataFrame]:
     """As `read_data`, a part at a time. Text and Parquet may be of any size."""
-    return _parts(path, header, sheet, None if whole_tables else PART_ROWS, PART_ROWS)
+    return _parts(path, header, sheet, encoding, None if whole_tables else PART_ROWS, PART_ROWS)
 
 
 def _parts(
-    path: PathLike, header: bool | None, sheet: str | None, rows: int | None, steps: int | None
+    path: PathLike,
+    header: bool | None,
+    sheet: str | None,
+    encoding: str | None,
+    rows: int | None,
+    steps: int | None,
 ) -> Iterator[Trajectories | pd.DataFrame]:
     file = Path(path)
     if file.is_dir():
@@ -67,7 +78,7 @@ def _parts(
             if magic == _ZIP:
                 yield from sheets.read_workbook(file, header, sheet)
             else:
-                yield from sheets.read_delimited(file, header, rows)
+                yield from sheets.read_delimited(file, header, encoding, rows)
 
 
 def _read_parquet(path: Path, rows: int | None) -> Iterator[pd.DataFrame]:

@@ -24,7 +24,7 @@ from spmn_planning.data.text_files import (
     explained,
     is_short,
     read_text,
-    stream_text,
+    stream_opener,
 )
 
 logger = logging.getLogger("spmn")
@@ -38,13 +38,18 @@ Body = Callable[[int, list[Cells]], Iterator[pd.DataFrame]]
 """Reads what follows some skipped rows, given a sample of it that is as wide as the table."""
 
 
-def read_delimited(path: Path, header: bool | None, rows: int | None) -> Iterator[pd.DataFrame]:
+def read_delimited(
+    path: Path, header: bool | None, encoding: str | None, rows: int | None
+) -> Iterator[pd.DataFrame]:
     """The whole table, or parts of at most this many rows."""
-    opener: Callable[[], IO[str]] = functools.partial(stream_text, path)
-    length = 0
+    opener: Callable[[], IO[str]]
     if rows is None or is_short(path):
-        content = read_text(path).encode()
-        length, opener = content.count(b"\n"), functools.partial(_reading, content)
+        content = read_text(path, encoding=encoding).encode()
+        length = content.count(b"\n")
+        opener = functools.partial(_reading, content)
+    else:
+        length = 0
+        opener = stream_opener(path, encoding)
 
     def body(skipped: int, sample: list[Cells]) -> Iterator[pd.DataFrame]:
         columns = list(zip(*sample, strict=True))
