@@ -1,4 +1,7 @@
-"""Run by test_ray.py: start three nodes on loopback, join them, and lose a worker and a node."""
+"""Run by test_ray.py: start three nodes on loopback, join them, and lose a worker and a node.
+
+It is given `loopback_environment`, which its drivers inherit as they would on a cluster's machine.
+"""
 
 import json
 import os
@@ -10,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import spmn_planning as sp
-from spmn_rollouts.engines.loopback import NODE_SETTINGS, loopback_only, scratch_home
+from spmn_rollouts.engines.loopback import NODE_SETTINGS
 
 
 class Watched(sp.RandomPolicy):
@@ -36,53 +39,54 @@ def wait_for(condition):
 
 
 def main(folder):
+    assert Path.home().name.startswith("spmn-ray-"), "Ray would reach outside this machine."
+    import ray
     from ray.cluster_utils import Cluster
 
     problem, sizes = sp.problem("game-of-life"), {"batches": 6, "runs": 3000, "exact": False}
     node = NODE_SETTINGS | {"num_cpus": 1, "object_store_memory": 80 << 20}
-    # The driver has the loopback settings too, as it would from the machine of a real cluster.
-    with scratch_home() as home, loopback_only(home):
-        cluster = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0})
-        try:
-            kept, doomed = cluster.add_node(**node), cluster.add_node(**node)
-            with sp.open_engine("ray", cluster.address) as engine, ThreadPoolExecutor(1) as thread:
-                collected = sp.collect(problem, 999, engine=engine)
-                running = thread.submit(
-                    sp.evaluate, Watched(folder), problem, engine=engine, **sizes
-                )
-                victim = wait_for(lambda: next(folder.glob(f"{kept.node_id}.*"), None))
-                wait_for(lambda: any(folder.glob(f"{doomed.node_id}.*")))
-                os.kill(int(victim.suffix[1:]), signal.SIGKILL)
-                wait_for(lambda: len(list(folder.glob(f"{kept.node_id}.*"))) > 1)
-                cluster.remove_node(doomed, allow_graceful=False)
-                (folder / "go").touch()
-                survived = running.result()
-            job = subprocess.run(
-                [
-                    sys.executable,
-                    "-m",
-                    "spmn_planning",
-                    "run",
-                    folder / "tiny.toml",
-                    "--out",
-                    folder / "run",
-                    "--json",
-                ],
-                env=os.environ | {"RAY_ADDRESS": cluster.address},
-                stdout=subprocess.PIPE,
-                check=True,
-                timeout=120,
-            )
-            jobs = len(
-                list(Path(cluster.head_node.get_logs_dir_path()).glob("python-core-driver-*"))
-            )
-        finally:
-            cluster.shutdown()
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0})
+    try:
+        kept, doomed = cluster.add_node(**node), cluster.add_node(**node)
+        with sp.open_engine("ray", cluster.address) as engine, ThreadPoolExecutor(1) as thread:
+            collected = sp.collect(problem, 999, engine=engine)
+            running = thread.submit(sp.evaluate, Watched(folder), problem, engine=engine, **sizes)
+            victim = wait_for(lambda: next(folder.glob(f"{kept.node_id}.*"), None))
+            wait_for(lambda: any(folder.glob(f"{doomed.node_id}.*")))
+            os.kill(int(victim.suffix[1:]), signal.SIGKILL)
+            wait_for(lambda: len(list(folder.glob(f"{kept.node_id}.*"))) > 1)
+            cluster.remove_node(doomed, allow_graceful=False)
+            (folder / "go").touch()
+            survived = running.result()
+        job = subprocess.run(
+            [
+                sys.executable,
+                "-m",
+                "spmn_planning",
+                "run",
+                folder / "tiny.toml",
+                "--out",
+                folder / "run",
+                "--json",
+            ],
+            env=os.environ | {"RAY_ADDRESS": cluster.address},
+            stdout=subprocess.PIPE,
+            check=True,
+            timeout=120,
+        )
+        jobs = len(list(Path(cluster.head_node.get_logs_dir_path()).glob("python-core-driver-*")))
+        ray.init(cluster.address)
+        on_own_ray = sp.evaluate("random", problem, engine="ray", workers=1, **sizes)
+        is_left_running = ray.is_initialized()
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
     found = {
         "same episodes": bool(
             (collected.observations == sp.collect(problem, 999).observations).all()
         ),
-        "same evaluation": survived == sp.evaluate("random", problem, **sizes),
+        "same evaluation": survived == on_own_ray == sp.evaluate("random", problem, **sizes),
+        "left running": is_left_running,
         "drivers": jobs,
         "run": json.loads(job.stdout),
     }

@@ -62,20 +62,26 @@ def _options(
     pass
 
 
-def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:
-        # Looking for cycles among the libraries' objects would take a tenth of a short command.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
-    logger, handler = logging.getLogger("spmn"), logging.StreamHandler()
-    handler.setFormatter(PrintableFormatter())
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
+def _set_up_process() -> None:
+    # Looking for cycles among the libraries' objects would take a tenth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with suppress(RuntimeError):  # There is no home folder.
         # Matplotlib would make a folder of its own, and follow settings meant for other plots.
         os.environ.setdefault("MPLCONFIGDIR", str(cache_folder() / "matplotlib"))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the process's own command line, or these arguments inside another program."""
+    if arguments is None:
+        _set_up_process()
+    logger, handler = logging.getLogger("spmn"), logging.StreamHandler()
+    handler.setFormatter(PrintableFormatter())
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
     try:
         with plain_interrupts():
             app(arguments, prog_name="spmn")
@@ -87,3 +93,4 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(BAD_INPUT)
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -10,7 +10,7 @@ import spmn_planning as sp
 from spmn_common.errors import InputError, unknown_name
 from spmn_common.files import check_destination
 from spmn_planning.cli import options as o
-from spmn_planning.cli.output import notices_to_stderr, print_figures, print_json, print_table
+from spmn_planning.cli.output import print_figures, print_json, print_table
 
 INTERRUPTED = 130
 
@@ -36,17 +36,16 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Run a whole experiment, or resume one, and write its models, plots and report."""
-    with notices_to_stderr():
-        results = sp.run(
-            config,
-            out,
-            seed=seed,
-            exact=exact,
-            data=data,
-            engine=engine,
-            address=address,
-            workers=workers,
-        )
+    results = sp.run(
+        config,
+        out,
+        seed=seed,
+        exact=exact,
+        data=data,
+        engine=engine,
+        address=address,
+        workers=workers,
+    )
     if as_json:
         print_json(results.to_json())
     else:
@@ -99,10 +98,7 @@ def evaluate(
     rival = None if against is None else as_policy(_policy(against), loaded)
     settings: dict[str, Any] = {"batches": batches, "seed": seed, "exact": exact}
     settings |= {} if runs is None else {"runs": runs}
-    with (
-        notices_to_stderr(),
-        sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running,
-    ):
+    with sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running:
         settings["engine"] = running
         found = (
             sp.evaluate(first, loaded, **settings)

@@ -2,10 +2,8 @@
 
 import json
 import logging
-import sys
 import textwrap
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, redirect_stdout
 from typing import Any
 
 from spmn_planning.circuit.assessment import ASSUMPTIONS, Assessment
@@ -27,11 +25,6 @@ class PrintableFormatter(logging.Formatter):
 
 def print_lines(*lines: str) -> None:
     print(*map(printable, lines), sep="\n")
-
-
-def notices_to_stderr() -> AbstractContextManager[Any]:
-    """Ray prints a cluster's troubles to standard output, which is for the result alone."""
-    return redirect_stdout(sys.stderr)
 
 
 def print_json(document: Any) -> None:

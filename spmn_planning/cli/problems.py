@@ -8,7 +8,7 @@ from typer import Exit, Option
 import spmn_planning as sp
 from spmn_common.files import check_destination
 from spmn_planning.cli import options as o
-from spmn_planning.cli.output import notices_to_stderr, print_figures, print_json, print_table
+from spmn_planning.cli.output import print_figures, print_json, print_table
 
 
 def solve(
@@ -49,10 +49,7 @@ def collect(
     """Record the episodes of a uniformly random agent."""
     check_destination(out)
     loaded = o.source(problem, instance, horizon, noop)
-    with (
-        notices_to_stderr(),
-        sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running,
-    ):
+    with sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running:
         trajectories = sp.collect(loaded, episodes, seed, engine=running)
     trajectories.save(out)
     print_figures(

@@ -2,6 +2,7 @@
 
 import itertools
 import pkgutil
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
@@ -13,7 +14,7 @@ T = TypeVar("T")
 
 ENGINES = {
     "local": "spmn_rollouts.engines.local:LocalEngine",
-    "ray": "spmn_rollouts.engines.ray_engine:RayEngine",
+    "ray": "spmn_rollouts.engines.driven:open_ray",
 }
 
 
@@ -40,6 +41,9 @@ class Engine(Protocol):
 
 EngineChoice = Engine | str
 
+_open: dict[tuple[int, str, str | None], Engine] = {}
+"""The engines of the blocks that are running, by thread, name and address."""
+
 
 def check_engine(engine: EngineChoice, workers: int | None) -> None:
     if isinstance(engine, str) and engine not in ENGINES:
@@ -54,6 +58,8 @@ def open_engine(
 ) -> Iterator[Engine]:
     """Run an engine for the length of a block. One that is already open is left running.
 
+    Inside the block, the engine's name stands for the running one.
+
     Args:
         engine: `local`, `ray`, or an open engine.
         address: The Ray cluster to join. By default one is started, on loopback only.
@@ -63,8 +69,16 @@ def open_engine(
     if not isinstance(engine, str):
         yield engine
         return
+    key = threading.get_ident(), engine, address
+    if key in _open:
+        yield _open[key]
+        return
     with closing(pkgutil.resolve_name(ENGINES[engine])(address, workers)) as running:
-        yield running
+        _open[key] = running
+        try:
+            yield running
+        finally:
+            del _open[key]
 
 
 def spans(total: int, parts: int) -> list[range]:

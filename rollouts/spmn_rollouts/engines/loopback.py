@@ -1,7 +1,8 @@
 """Starting Ray so that it listens on loopback only and contacts nothing outside.
 
 A plain `ray.init()` binds the machine's routable address, probes a public DNS server and queries
-cloud metadata services. Every cluster that this project starts, in tests too, goes through here.
+cloud metadata services. Every cluster that this project starts, in tests too, is started with
+`NODE_SETTINGS`, by a new process that is given `loopback_environment`.
 """
 
 import os
@@ -14,7 +15,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 NODE_SETTINGS: dict[str, Any] = {
     "include_dashboard": False,
@@ -24,11 +24,33 @@ NODE_SETTINGS: dict[str, Any] = {
 }
 _LONGEST_PARENT = 20
 """Ray's sockets need a path of ASCII and at most 103 bytes, most of which it fills itself."""
+_FOR_OTHER_CLUSTERS = ("RAY_ADDRESS", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")
 
 
 @contextmanager
-def scratch_home() -> Iterator[Path]:
-    """A home folder for one cluster's processes. It holds their token, sockets and logs."""
+def loopback_environment() -> Iterator[dict[str, str]]:
+    """The environment for one private cluster's processes. They all end with the block.
+
+    Its `HOME` is a scratch folder, which holds their token, sockets and logs.
+    """
+    inherited = {name: os.environ[name] for name in os.environ if name not in _FOR_OTHER_CLUSTERS}
+    with _scratch_home() as home:
+        yield inherited | {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+            "RAY_AUTH_MODE": "token",
+            "HOME": home,
+            # The reaper knows Ray's processes by their HOME, which their titles would overwrite.
+            "SPT_NOENV": "1",
+            # Workers must still find the user's packages and compiled kernels.
+            "PYTHONUSERBASE": site.getuserbase(),
+            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
+        }
+
+
+@contextmanager
+def _scratch_home() -> Iterator[str]:
     parent = tempfile.gettempdir()
     if os.name == "posix" and not (parent.isascii() and len(parent) <= _LONGEST_PARENT):
         parent = "/tmp"
@@ -46,42 +68,6 @@ def scratch_home() -> Iterator[Path]:
         token.parent.mkdir(0o700)
         token.touch(0o600)
         token.write_text(secrets.token_hex(32))
-        yield Path(home)
+        yield home
     finally:
         reaper.communicate(b"\n")
-
-
-@contextmanager
-def loopback_only(home: Path) -> Iterator[None]:
-    """The settings under which to start Ray's processes, which inherit them.
-
-    They are undone afterwards, so that they never apply to a cluster that the user names.
-    """
-    from ray._private import ray_constants
-
-    environment = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-        "HOME": str(home),
-        # The reaper knows Ray's processes by their HOME, which their titles would overwrite.
-        "SPT_NOENV": "1",
-        # Workers must still find the user's packages and compiled kernels.
-        "PYTHONUSERBASE": site.getuserbase(),
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
-    }
-    # Ray reads two of these variables on import, which may be long past.
-    constants: dict[str, Any] = {
-        "ENABLE_RAY_CLUSTER": False,
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False,
-    }
-    with mock.patch.dict(os.environ, environment), mock.patch.multiple(ray_constants, **constants):
-        forget_token()
-        yield
-
-
-def forget_token() -> None:
-    """Make Ray read its token again, and not use that of a cluster that we started earlier."""
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
-    AuthenticationTokenLoader.instance().reset_cache()
