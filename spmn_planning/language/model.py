@@ -9,14 +9,16 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
+import msgspec
 import numba
 import numpy as np
 
 from spmn_common.arrays import Floats, Ints
 from spmn_common.errors import InputError, require_at_least
 from spmn_common.files import PathLike
+from spmn_planning.circuit.storage import write_archive
 from spmn_planning.language.counts import ABSENT, CountTree, count_tree, walk
 from spmn_planning.language.low_rank import LowRank
 from spmn_planning.language.text import CONTEXT, END, Vocabulary, contexts_of, words_of
@@ -34,7 +36,7 @@ _TOKENS_AT_ONCE = 1 << 13
 class Shape(NamedTuple):
     """What one tree asks and predicts."""
 
-    features: tuple[tuple[int, int], ...]
+    features: tuple[tuple[Annotated[int, msgspec.Meta(ge=1, le=CONTEXT)], int], ...]
     """Each a distance back, from 1, and the partition in which that word is seen."""
     partition: int = WORDS
     is_within: bool = False
@@ -42,6 +44,17 @@ class Shape(NamedTuple):
 
 
 FIVE_GRAM = Shape(tuple((distance, WORDS) for distance in range(1, 5)))
+
+
+class Header(msgspec.Struct):
+    """What a model file holds beside the arrays of the trees and leaves."""
+
+    words: tuple[str, ...]
+    partitions: list[list[int]]
+    shapes: list[Shape]
+    leaves: int
+    sums: list[tuple[int, bool, list[list[float]]]]
+    """The keys of `LanguageModel.sums`, each with its weights."""
 
 
 class Score(NamedTuple):
@@ -158,9 +171,21 @@ class LanguageModel:
 
     def save(self, path: PathLike) -> None:
         """Write a model file, atomically."""
-        from spmn_planning.language.storage import write_language_model
-
-        write_language_model(path, self)
+        header = Header(
+            self.vocabulary.words,
+            [each.tolist() for each in self.partitions],
+            list(self.trees),
+            len(self.leaves),
+            [(*key, weights.tolist()) for key, weights in self.sums.items()],
+        )
+        parts: Any = {"tree": self.trees.values(), "leaf": self.leaves}
+        arrays = {
+            f"{kind}/{index}/{name}": array
+            for kind, own in parts.items()
+            for index, part in enumerate(own)
+            for name, array in part._asdict().items()
+        }
+        write_archive(path, {"language": msgspec.to_builtins(header)}, arrays, compressed=False)
 
     def chances(self, contexts: Ints, targets: Ints) -> Floats:
         def block(start: int) -> Floats:

@@ -1,34 +1,17 @@
-"""Language models in model files."""
+"""Reading language models from model files."""
 
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from spmn_common.errors import InputError
 from spmn_common.files import PathLike
-from spmn_planning.circuit.storage import opened, write_archive
+from spmn_planning.circuit.storage import opened
 from spmn_planning.language.counts import CountTree
 from spmn_planning.language.low_rank import LowRank
-from spmn_planning.language.model import FIVE_GRAM, GATES, LanguageModel, Shape
-from spmn_planning.language.text import CONTEXT, END, UNKNOWN, Vocabulary
-
-
-def write_language_model(path: PathLike, model: LanguageModel) -> None:
-    header = {
-        "words": model.vocabulary.words,
-        "partitions": [each.tolist() for each in model.partitions],
-        "shapes": list(model.trees),
-        "leaves": len(model.leaves),
-        "sums": [[*key, weights.tolist()] for key, weights in model.sums.items()],
-    }
-    parts: Any = {"tree": model.trees.values(), "leaf": model.leaves}
-    arrays = {
-        f"{kind}/{index}/{name}": array
-        for kind, own in parts.items()
-        for index, part in enumerate(own)
-        for name, array in part._asdict().items()
-    }
-    write_archive(path, {"language": header}, arrays, compressed=False)
+from spmn_planning.language.model import FIVE_GRAM, GATES, Header, LanguageModel
+from spmn_planning.language.text import END, UNKNOWN, Vocabulary
 
 
 def load_language_model(path: PathLike) -> LanguageModel:
@@ -36,25 +19,17 @@ def load_language_model(path: PathLike) -> LanguageModel:
     with opened(path) as (header, arrays):
         if "language" not in header:
             raise InputError(f"{path} holds a network, and not a language model.")
-        own = header["language"]
+        own = msgspec.convert(header["language"], Header)
 
         def part(kind: Any, name: str, index: int) -> Any:
             return kind._make(arrays[f"{name}/{index}/{field}"] for field in kind._fields)
 
         model = LanguageModel(
-            Vocabulary(tuple(map(str, own["words"]))),
-            [np.array(each, np.int32) for each in own["partitions"]],
-            {
-                Shape(tuple(map(tuple, features)), partition, bool(is_within)): part(
-                    CountTree, "tree", index
-                )
-                for index, (features, partition, is_within) in enumerate(own["shapes"])
-            },
-            [part(LowRank, "leaf", index) for index in range(own["leaves"])],
-            {
-                (partition, is_within): np.array(weights, float)
-                for partition, is_within, weights in own["sums"]
-            },
+            Vocabulary(own.words),
+            [np.array(each, np.int32) for each in own.partitions],
+            {shape: part(CountTree, "tree", index) for index, shape in enumerate(own.shapes)},
+            [part(LowRank, "leaf", index) for index in range(own.leaves)],
+            {(partition, within): np.array(weights) for partition, within, weights in own.sums},
         )
         _check(model)
     return model
@@ -71,7 +46,6 @@ def _check(model: LanguageModel) -> None:
         each.shape == (words,) and 0 <= each.min() <= each.max() < words
         for each in model.partitions
     ]
-    checks += [1 <= distance <= CONTEXT for shape in model.trees for distance, _ in shape.features]
     checks += [
         len(each) == GATES and each.min() >= 0 and np.allclose(each.sum(axis=1), 1)
         for each in model.sums.values()
