@@ -69,7 +69,7 @@ def test_whatever_a_kill_leaves_resumes_to_the_same_numbers(run, kind, monkeypat
     with monkeypatch.context() as patched:
         patched.setattr(Path, "replace", keep_a_copy)
         expected = outcome(run("whole", CONFIGS[kind]))
-    assert len(states) >= 10
+    assert len(states) >= 9
     for state in states:
         assert outcome(run(state, CONFIGS[kind])) == expected, state
         assert not list(Path(state).rglob("*.tmp"))
@@ -82,10 +82,67 @@ def test_finished_work_is_not_done_again(run, monkeypatch):
     assert run("out").to_json() == first.to_json()
 
 
-def test_a_deleted_model_is_learned_again(run):
+def test_an_unfinished_run_learns_a_deleted_model_again(run):
     expected = outcome(run("out"))
+    Path("out/results.json").unlink()
     shutil.rmtree("out/models")
     assert outcome(run("out")) == expected
+
+
+def files_of(folder):
+    files = [each for each in Path(folder).rglob("*") if each.is_file() and each.name != ".lock"]
+    return {each: (each.read_bytes(), each.stat().st_mtime_ns) for each in files}
+
+
+def update_best(folder):
+    (path,) = folder.rglob("best.spmn")
+    episodes = sp.collect(sp.problem("game-of-life", horizon=1), 50, seed=1)
+    sp.update(sp.load(path), episodes).save(path)
+    return path
+
+
+def as_if_by_another_release(folder):
+    record = json.loads((folder / "progress.json").read_text())
+    (folder / "progress.json").write_text(json.dumps(record | {"release": "0.3.0"}))
+
+
+def test_repeating_a_finished_run_writes_only_the_report(run):
+    first = run("out")
+    update_best(first.folder)
+    Path("out/models/game-of-life-h1/iteration-00.spmn").unlink()
+    before = files_of("out")
+    assert run("out").to_json() == first.to_json()
+    changed = {path for path, state in files_of("out").items() if before.get(path) != state}
+    assert changed == {Path("out/report.html")}
+
+
+def test_resuming_keeps_an_updated_model(run):
+    best = update_best(run("out").folder)
+    updated = best.read_bytes()
+    Path("out/results.json").unlink()
+    assert not run("out").interrupted
+    assert best.read_bytes() == updated
+
+
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_another_releases_figures_stand(run, kind):
+    first = run("out", CONFIGS[kind])
+    as_if_by_another_release(first.folder)
+    before = files_of("out")
+    assert run("out", CONFIGS[kind]) == first
+    assert files_of("out") == before
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_another_releases_unfinished_run_is_left_as_it_is(run, has_record):
+    folder = run().folder
+    (folder / "results.json").unlink()
+    as_if_by_another_release(folder) if has_record else (folder / "progress.json").unlink()
+    before = files_of(folder)
+    with pytest.raises(sp.InputError, match="unfinished run of another release"):
+        run(folder)
+    assert run().folder != folder
+    assert files_of(folder) == before
 
 
 def test_without_out_only_an_unfinished_run_of_the_same_experiment_is_taken_up(run, monkeypatch):
@@ -134,6 +191,7 @@ def test_someone_elses_folder_is_left_alone(run, tmp_path):
         ("progress.json", '"nodes": ', '"nodes": 1', "is damaged"),
         ("progress.json", "}", "", "is damaged"),
         ("progress.json", '"version": 1', '"version": 9', "Upgrade"),
+        ("results.json", '"nodes": ', '"knots": ', "is damaged"),
         ("config.toml", "version 1", "version 9", "Upgrade"),
     ],
 )

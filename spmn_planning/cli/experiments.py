@@ -8,7 +8,8 @@ from typer import Argument, Exit, Option
 
 import spmn_planning as sp
 from spmn_common.errors import InputError, unknown_name
-from spmn_common.files import check_destination
+from spmn_common.file_kinds import Kind
+from spmn_common.files import check_output
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import print_figures, print_json, print_table
 
@@ -86,7 +87,7 @@ def evaluate(
     from spmn_planning.planning.evaluating import as_policy
 
     if gif:
-        check_destination(gif)
+        check_output(gif, Kind.ANIMATION)
     loaded = o.source(problem, instance, horizon, noop)
     if isinstance(loaded, str):
         if against or gif or o.engine_for(engine, address, workers) != "local":

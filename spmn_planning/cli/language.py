@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import spmn_planning as sp
-from spmn_common.files import check_destination
+from spmn_common.file_kinds import Kind
+from spmn_common.files import check_output
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import print_figures, print_json, print_lines, print_table
 
@@ -25,14 +26,15 @@ def train(
     valid: Annotated[Path | None, Option(help="Text on which to learn the sums' weights.")] = None,
     vocabulary: Annotated[int, Option(help="The most words. Others count as <unk>.")] = 10_000,
     time_limit: Annotated[float | None, Option(help="Stop after this many seconds.")] = None,
+    encoding: o.Encoding = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Learn a language model. Ctrl-C keeps the best one so far."""
-    check_destination(out)
-    o.keep_apart(out, text, valid)
+    check_output(out, Kind.LANGUAGE_MODEL, [text, valid])
     learner = sp.SPNLanguageModel(vocabulary=vocabulary, time_limit=time_limit, random_state=seed)
-    learner.fit(sp.read_text(text), valid=sp.read_text(valid) if valid else None)
+    held_out = sp.read_text(valid, encoding=encoding) if valid else None
+    learner.fit(sp.read_text(text, encoding=encoding), valid=held_out)
     best = learner.iterations_[learner.best_index_]
     best.model.save(out)
     iterations = [
@@ -60,10 +62,12 @@ def evaluate(
     kneser_ney: Annotated[
         bool, Option("--kneser-ney", help="Add the 5-gram baseline, and the equal mixture with it.")
     ] = False,
+    encoding: o.Encoding = None,
     as_json: o.Json = False,
 ) -> None:
     """Give the perplexity of a text. Each end of a line counts as a token."""
-    loaded, content = sp.load_language_model(model), sp.read_text(text)
+    loaded = sp.load_language_model(model)
+    content = sp.read_text(text, encoding=encoding)
     figures = loaded.evaluate(content, online)._asdict() | {"online": online}
     if kneser_ney:
         figures["kneser_ney"] = loaded.kneser_ney().evaluate(content).perplexity

@@ -7,7 +7,9 @@ from typer import Option
 
 import spmn_planning as sp
 from spmn_common.errors import InputError
-from spmn_common.files import check_destination
+from spmn_common.file_kinds import Kind
+from spmn_common.files import check_output
+from spmn_common.locks import sole_writer
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import assessment_lines, print_figures, print_lines
 
@@ -47,18 +49,18 @@ def learn(
     ] = None,
     header: o.Header = None,
     sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Learn a network. Ctrl-C keeps the best one so far."""
     from spmn_planning.recurrent.learner import RECURRENT, make_learner
 
-    check_destination(out)
-    o.keep_apart(out, data, valid)
+    check_output(out, Kind.MODEL, [data, valid], [drawing])
     if drawing:
         from spmn_planning.explaining.drawing import check_drawing
 
-        check_drawing(drawing)
+        check_drawing(drawing, [data, valid])
     columns = {
         "observations": order and order.split("<")[0],
         "action": decisions,
@@ -73,7 +75,7 @@ def learn(
     learner = make_learner(method, **roles, **settings, time_limit=time_limit, random_state=seed)
 
     def read(path: Path, sheet: str | None) -> Any:
-        found = sp.read_data(path, header=header, sheet=sheet)
+        found = sp.read_data(path, header=header, sheet=sheet, encoding=encoding)
         named = {role: name for role, name in columns.items() if name}
         if method != RECURRENT or not named:
             return found
@@ -109,14 +111,16 @@ def update(
     ] = 0.0,
     header: o.Header = None,
     sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     as_json: o.Json = False,
 ) -> None:
     """Learn from further rows or episodes, in one pass over a file of any size."""
-    check_destination(out := out or model)
-    o.keep_apart(out, data)
-    updated = sp.update(sp.load(model), data, forgetting, header=header, sheet=sheet)
-    figures = {"meu": updated.meu() if updated.decides else None, "nodes": updated.nodes}
-    updated.save(out)
+    check_output(out := out or model, Kind.MODEL, [data])
+    with sole_writer(out):
+        loaded = sp.load(model)
+        updated = sp.update(loaded, data, forgetting, header=header, sheet=sheet, encoding=encoding)
+        figures = {"meu": updated.meu() if updated.decides else None, "nodes": updated.nodes}
+        updated.save(out)
     print_figures(figures, as_json)
 
 
@@ -125,8 +129,11 @@ def score(
     data: o.DataFile,
     header: o.Header = None,
     sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     as_json: o.Json = False,
 ) -> None:
     """Give the mean log-likelihood per row of the observations, given the decisions."""
-    rows = sp.load(model).log_likelihood(sp.read_data(data, header=header, sheet=sheet))
+    rows = sp.load(model).log_likelihood(
+        sp.read_data(data, header=header, sheet=sheet, encoding=encoding)
+    )
     print_figures({"log_likelihood": float(rows.mean()), "rows": len(rows)}, as_json)

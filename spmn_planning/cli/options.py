@@ -37,6 +37,9 @@ Header = Annotated[
     ),
 ]
 Sheet = Annotated[str | None, Option(help="A workbook's sheet.  [default: the first in use]")]
+Encoding = Annotated[
+    str | None, Option(help="A text file's encoding, such as cp1251.  [default: detected]")
+]
 Given = Annotated[list[str] | None, Option(help="Observations and decisions: a=1,b=low.")]
 Instance = Annotated[str | None, Option(help="An instance number or file.")]
 Horizon = Annotated[int | None, Option(help="The number of steps, in place of the instance's.")]
@@ -82,11 +85,6 @@ def network(path: Path) -> Any:
             f"{path} is a recurrent model, which takes decide, show, score and evaluate."
         )
     return model
-
-
-def keep_apart(out: Path, *sources: Path | None) -> None:
-    if out.exists() and any(each and each.exists() and out.samefile(each) for each in sources):
-        raise InputError(f"--out names {out}, which holds the data. Choose another file.")
 
 
 def evidence(settings: list[str] | None) -> dict[str, str]:

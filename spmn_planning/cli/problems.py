@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Exit, Option
 
 import spmn_planning as sp
-from spmn_common.files import check_destination
+from spmn_common.file_kinds import Kind
+from spmn_common.files import check_output
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import print_figures, print_json, print_table
 
@@ -47,7 +48,7 @@ def collect(
     as_json: o.Json = False,
 ) -> None:
     """Record the episodes of a uniformly random agent."""
-    check_destination(out)
+    check_output(out, Kind.TRAJECTORIES)
     loaded = o.source(problem, instance, horizon, noop)
     with sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running:
         trajectories = sp.collect(loaded, episodes, seed, engine=running)

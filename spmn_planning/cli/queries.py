@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import spmn_planning as sp
+from spmn_common.file_kinds import Kind
+from spmn_common.files import check_output
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import print_figures, print_json, print_table
 
@@ -44,6 +46,7 @@ def sample(
     from spmn_planning.data.writers import check_table_destination, write_table
 
     check_table_destination(out)
+    check_output(out, Kind.UNMARKED, [model])
     write_table(o.network(model).sample(rows, o.evidence(given), seed), out)
     print_figures({"rows": rows}, as_json)
 
@@ -54,13 +57,16 @@ def impute(
     out: TableOut,
     header: o.Header = None,
     sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
     as_json: o.Json = False,
 ) -> None:
     """Fill each empty cell from the rest of its row."""
     from spmn_planning.data.writers import check_table_destination, write_table
 
     check_table_destination(out)
-    o.keep_apart(out, data)
-    filled = o.network(model).impute(sp.read_data(data, header=header, sheet=sheet))
+    check_output(out, Kind.UNMARKED, [model, data])
+    filled = o.network(model).impute(
+        sp.read_data(data, header=header, sheet=sheet, encoding=encoding)
+    )
     write_table(filled, out)
     print_figures({"rows": len(filled)}, as_json)

@@ -65,6 +65,8 @@ class DatasetConfig(_Section):
     name: str
     """A table's file, or the NAME of NAME.train.* and NAME.test.* in the data folder."""
     label: str | None = None
+    encoding: str | None = None
+    """That of its text files. By default, this is detected."""
 
     @property
     def title(self) -> str:

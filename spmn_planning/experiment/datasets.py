@@ -27,7 +27,7 @@ def load_dataset(dataset: DatasetConfig, folder: str | None) -> Table:
     """A file, or as in the paper, the folder's NAME.train.* and NAME.test.* together."""
     base = Path(folder or "")
     if (base / dataset.name).is_file():
-        return to_table(read_data(base / dataset.name))
+        return to_table(read_data(base / dataset.name, encoding=dataset.encoding))
     if folder is None:
         raise InputError(f"There is no file {dataset.name}. Name the data's folder with --data.")
     if not base.is_dir():
@@ -38,7 +38,7 @@ def load_dataset(dataset: DatasetConfig, folder: str | None) -> Table:
         files = [each for each in base.iterdir() if each.name.lower().startswith(start.lower())]
         if len(files) != 1:
             raise InputError(f"{folder} must have one file called {start}*, and has {len(files)}.")
-        frames.append(as_frame(read_data(files[0])))
+        frames.append(as_frame(read_data(files[0], encoding=dataset.encoding)))
     if set(frames[0].columns) != set(frames[1].columns):
         raise InputError(f"The training and test files of {dataset.name} have different columns.")
     return to_table(pd.concat(frames, ignore_index=True))

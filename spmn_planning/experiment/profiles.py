@@ -4,11 +4,13 @@ import functools
 import itertools
 import logging
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spmn_common.files import write_bytes
+from spmn_common.files import overwrite
+from spmn_common.locks import sole_writer
 from spmn_envs.problems import Problem
 from spmn_planning.data.encoding import to_table
 from spmn_planning.data.table import Table
@@ -128,8 +130,15 @@ class ProfileStudy(Study):
         self._cross_validate(name)
 
     def _keep_best(self) -> None:
-        best = self.folder.model_path(self.title, _name(self._best(self._iterations())))
-        write_bytes(best.with_stem("best"), best.read_bytes())
+        """A `best` that is no iteration's copy has been updated by the user, so it stays."""
+        names = self._iterations()
+        paths = [self.folder.model_path(self.title, name) for name in names]
+        best = self.folder.model_path(self.title, "best")
+        with sole_writer(best):
+            if best.exists() and best.read_bytes() not in map(Path.read_bytes, reversed(paths)):
+                logger.warning("%s has been changed, so it is left as it is.", best)
+            else:
+                overwrite(best, paths[self._best(names)].read_bytes())
 
     def _cross_validate(self, name: str) -> None:
         if not self._has_folds or self.piece(name, "folds") in self.progress:

@@ -9,33 +9,51 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
 
-from spmn_common.errors import InputError
-from spmn_common.files import check_file_size, check_format, write_bytes
+import msgspec
+
+from spmn_common.files import overwrite
+from spmn_planning.experiment.documents import damaged, read_document
 
 logger = logging.getLogger("spmn")
 
-FORMAT, VERSION = "spmn-progress", 1
-_MAX_BYTES = 256 << 20
+FORMAT = "spmn-progress"
+VERSION = 1
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """What a folder's figures were measured on, and by."""
+
+    inputs: str
+    """A digest of the problems and data."""
+    release: str
+
+    @classmethod
+    def here(cls, inputs: str) -> "Origin":
+        return cls(inputs, importlib.metadata.version("spmn-planning"))
+
+
+class Record(Origin, frozen=True):
+    """The content of a progress file."""
+
+    checksum: int
+    pieces: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "Record":
+        record = read_document(path, FORMAT, VERSION, cls)
+        if record.checksum != _checksum(record.pieces):
+            raise damaged(path)
+        return record
 
 
 class Progress:
     """Pieces of work by name, each with its figures as JSON. Every addition is saved at once."""
 
-    def __init__(self, path: Path, inputs: str) -> None:
-        """`inputs` is a digest of the problems and data, which the saved pieces must match."""
-        self._path, self._pending = path, dict[str, tuple[Sequence[Future[Any]], Any]]()
-        self._origin = {"inputs": inputs, "release": importlib.metadata.version("spmn-planning")}
-        self._pieces: dict[str, Any] = {}
-        if not path.exists():
-            return
-        stored = _read(path)
-        if stored.get("inputs") != inputs:
-            raise InputError(
-                f"{path.parent} holds this experiment on other problem or data files. Choose "
-                "another folder."
-            )
-        if stored.get("release") == self._origin["release"]:
-            self._pieces = stored["pieces"]
+    def __init__(self, path: Path, origin: Origin, pieces: dict[str, Any]) -> None:
+        self._path = path
+        self._origin = origin
+        self._pieces = pieces
+        self._pending: dict[str, tuple[Sequence[Future[Any]], Callable[[], Any]]] = {}
 
     def __len__(self) -> int:
         return len(self._pieces)
@@ -82,22 +100,10 @@ class Progress:
             self.collect()
 
     def save(self) -> None:
-        header = {"format": FORMAT, "version": VERSION, "checksum": _checksum(self._pieces)}
-        content = header | self._origin | {"pieces": self._pieces}
-        write_bytes(self._path, json.dumps(content).encode())
-
-
-def _read(path: Path) -> dict[str, Any]:
-    check_file_size(path, _MAX_BYTES)
-    damaged = InputError(f"{path} is damaged. Delete it to run the experiment afresh.")
-    try:
-        stored = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
-        raise damaged from None
-    check_format(path, stored, FORMAT, VERSION)
-    if stored.get("checksum") != _checksum(stored.get("pieces")):
-        raise damaged
-    return stored
+        origin = self._origin
+        record = Record(origin.inputs, origin.release, _checksum(self._pieces), self._pieces)
+        content = {"format": FORMAT, "version": VERSION} | msgspec.structs.asdict(record)
+        overwrite(self._path, json.dumps(content).encode())
 
 
 def _checksum(pieces: Any) -> int:

@@ -6,20 +6,22 @@ from pathlib import Path
 
 import jinja2
 
-from spmn_common.files import write_bytes
 from spmn_planning.experiment.plots import panels_of, render_panel
 from spmn_planning.experiment.results import CurveResult, DatasetResult, ProblemResult, Results
 from spmn_planning.experiment.verdicts import NEAR_OPTIMAL, verdict_on
 
 
-def write_report(results: Results, path: Path, plots_folder: Callable[[str], Path]) -> None:
+def report_files(
+    results: Results, path: Path, plots_folder: Callable[[str], Path]
+) -> dict[Path, bytes]:
+    plots = {}
     sections = []
     for title, result in (results.problems | results.datasets | results.curves).items():
         images = []
         for name, heading in panels_of(result).items():
             files = render_panel(result, name)
             for kind, content in files.items():
-                write_bytes(plots_folder(title) / f"{name}.{kind}", content)
+                plots[plots_folder(title) / f"{name}.{kind}"] = content
             images.append((heading, base64.b64encode(files["svg"]).decode()))
         sections.append({"name": title, "caption": _caption(result), "panels": images})
     template = jinja2.Template(
@@ -32,7 +34,7 @@ def write_report(results: Results, path: Path, plots_folder: Callable[[str], Pat
         verdicts={title: verdict_on(result) for title, result in results.problems.items()},
         near=f"{NEAR_OPTIMAL:.0%}",
     )
-    write_bytes(path, page.encode())
+    return plots | {path: page.encode()}
 
 
 def _caption(result: ProblemResult | DatasetResult | CurveResult) -> str:

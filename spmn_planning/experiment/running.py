@@ -48,10 +48,11 @@ def run(
     tables = {each.title: load_dataset(each, settings.data) for each in settings.datasets}
     inputs = _digest(problems.values(), tables.values())
     with open_folder(out, Path(config).stem, settings, inputs) as folder:
-        if folder.seconds is not None:
+        if folder.finished:
             logger.info("%s is finished already, so its figures stand.", folder.path)
-            engine, address = "local", None
-        elif folder.progress:
+            folder.report_again(folder.finished)
+            return folder.finished
+        if folder.progress:
             logger.info("Resuming %s.", folder.path)
         with open_engine(engine, address, workers) as running:
             shared = settings, running, folder
@@ -76,7 +77,7 @@ def run(
                 problems={} if settings.curves else found,
                 datasets=_results(on_data),
                 curves=found if settings.curves else {},
-                seconds=folder.seconds or time.monotonic() - started,
+                seconds=time.monotonic() - started,
                 interrupted=interrupted,
             )
             folder.save_results(results)

@@ -1,6 +1,6 @@
 """Networks as pictures."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spmn_common.errors import InputError, require_at_least
-from spmn_common.files import PathLike, atomic_write, check_destination
+from spmn_common.file_kinds import Kind
+from spmn_common.files import PathLike, atomic_write, check_output
 from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, PRODUCT, SUM, UTILITY
 from spmn_planning.explaining.outline import OMITTED, Box, outline
 from spmn_planning.recurrent.loading import Model
@@ -31,9 +32,9 @@ _LONGEST_LINE = 24
 _AS_TEXT: Any = {"parse_math": False, "usetex": False}
 
 
-def check_drawing(path: PathLike) -> str:
+def check_drawing(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> str:
     """Refuse a path that cannot become a drawing. Returns its format."""
-    check_destination(path)
+    check_output(path, Kind.DRAWING, inputs)
     if (kind := Path(path).suffix[1:].lower()) not in FORMATS:
         raise InputError(f"A drawing's name must end in .{', .'.join(FORMATS)}, unlike {path}.")
     return kind
