@@ -4,15 +4,23 @@ import importlib
 import importlib.util
 import os
 import sys
+import threading
 from typing import Any
 
 _LIGHT = {
+    "Domain": "parser.domain",
+    "Instance": "parser.instance",
+    "NonFluents": "parser.nonfluents",
+    "RDDL": "parser.rddl",
+    "RDDLDecompiler": "debug.decompiler",
     "RDDLLiftedModel": "compiler.model",
     "RDDLlex": "parser.parser",
     "RDDLParser": "parser.parser",
     "RDDLSimulator": "simulator",
 }
 _DRAWING = {"BaseAgent": "policy", "ChartVisualizer": "visualizer.chart", "RDDLEnv": "env"}
+
+_importing = threading.RLock()
 
 # pygame's greeting would land in our standard output.
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -30,10 +38,23 @@ def __getattr__(name: str) -> Any:
 def load_drawing(name: str) -> Any:
     """Import `module:name` without letting it select a backend that hides the user's own plots."""
     import pkgutil
-    from unittest import mock
 
-    with mock.patch("matplotlib.use"):
-        return pkgutil.resolve_name(name)
+    import matplotlib
+
+    importer = threading.current_thread()
+
+    def use_unless_importing(*args: Any, **settings: Any) -> None:
+        if threading.current_thread() is not importer:
+            use(*args, **settings)
+
+    # Switching back afterwards would not do: it would settle a backend that was still open.
+    with _importing:
+        use = matplotlib.use
+        matplotlib.use = use_unless_importing
+        try:
+            return pkgutil.resolve_name(name)
+        finally:
+            matplotlib.use = use
 
 
 def _defer_package() -> None:
