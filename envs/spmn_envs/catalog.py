@@ -3,6 +3,7 @@
 import ast
 import functools
 import importlib.resources
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,15 +37,13 @@ class RepositoryDomain:
 
     name: str
     description: str
-    folder: Path
-    visualizer: str | None
+    files: dict[str, Path]
+    """Each instance's file by its number, in order. Its `domain.rddl` lies beside it."""
+    visualizer: str | None = None
 
     @property
     def instances(self) -> list[str]:
-        numbers = (
-            path.stem.removeprefix("instance") for path in self.folder.glob("instance*.rddl")
-        )
-        return sorted(numbers, key=lambda number: (len(number), number))
+        return list(self.files)
 
 
 def _variant(name: str, domain: str, horizon: int, instance: Path | None = None) -> Source:
@@ -90,19 +89,32 @@ def repository() -> dict[str, RepositoryDomain]:
     Its own manager writes a manifest into site-packages, which fails on a read-only install, so
     this reads the folders directly.
     """
-    domains = {}
-    for description in sorted(_ARCHIVE.rglob("__init__.py")):
-        folder = description.parent
-        if not (folder / "domain.rddl").exists():
-            continue
-        statements = ast.parse(description.read_bytes()).body
-        info = next(ast.literal_eval(s.value) for s in statements if isinstance(s, ast.Assign))
-        name = "_".join(filter(None, [info["name"], info["context"]]))
-        package = ".".join(folder.relative_to(_ARCHIVE.parent.parent).parts)
-        drawn = info["viz"] not in ("", "None")
-        visualizer = f"{package}.{info['viz'].replace('.', ':')}" if drawn else None
-        domains[name] = RepositoryDomain(name, info["description"], folder, visualizer)
-    return domains
+    folders = {path.parent for path in _ARCHIVE.rglob("domain.rddl")}
+    # Instances with a domain file each have a folder each, and no description.
+    homes = {each if (each / "__init__.py").exists() else each.parent for each in folders}
+    domains = map(_repository_domain, sorted(homes))
+    return {domain.name: domain for domain in domains}
+
+
+def _repository_domain(folder: Path) -> RepositoryDomain:
+    found = {path.stem.removeprefix("instance"): path for path in folder.rglob("instance*.rddl")}
+    files = {number: found[number] for number in sorted(found, key=lambda n: (len(n), n))}
+    if not (folder / "domain.rddl").exists():
+        name = f"{folder.name}_{folder.parent.name.lower()}"
+        return RepositoryDomain(name, "Each instance has a domain file of its own.", files)
+    statements = ast.parse((folder / "__init__.py").read_bytes()).body
+    info = next(ast.literal_eval(s.value) for s in statements if isinstance(s, ast.Assign))
+    name = "_".join(filter(None, [info["name"], info["context"]]))
+    package = ".".join(folder.relative_to(_ARCHIVE.parent.parent).parts)
+    drawn = info["viz"] not in ("", "None")
+    visualizer = f"{package}.{info['viz'].replace('.', ':')}" if drawn else None
+    return RepositoryDomain(name, info["description"], files, visualizer)
+
+
+def are_published_together(paths: Sequence[Path]) -> bool:
+    """Whether the files lie in one folder of rddlrepository."""
+    folders = {path.resolve().parent for path in paths}
+    return len(folders) == 1 and folders.pop().is_relative_to(_ARCHIVE.resolve())
 
 
 def find_source(name: PathLike, instance: PathLike | int | None = None) -> Source:
@@ -117,8 +129,9 @@ def find_source(name: PathLike, instance: PathLike | int | None = None) -> Sourc
         chosen = str(domain.instances[0] if instance is None else instance)
         if chosen.isdigit() and chosen not in domain.instances:
             raise unknown_name(f"instance of {text}", chosen, domain.instances)
-        file = _instance_file(domain.folder, chosen)
-        return Source(text, domain.folder / "domain.rddl", file, visualizer=domain.visualizer)
+        folder = domain.files.get(chosen, domain.files[domain.instances[0]]).parent
+        file = _instance_file(folder, chosen)
+        return Source(text, folder / "domain.rddl", file, visualizer=domain.visualizer)
     path = Path(text)
     if path.is_file():
         file = path if instance is None else _instance_file(path.parent, str(instance))
