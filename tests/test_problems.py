@@ -68,7 +68,7 @@ def test_a_file_saved_on_windows_loads(tmp_path, encoding):
         ("on' = go ^ ^ on;", r"domain.rddl, line 4: syntax error at '\^'"),
         ("on' = !go;", "domain.rddl, line 4: syntax error at '!'"),
         ("on' = goo;", r"domain.rddl: in on': Unknown name 'goo'. Did you mean 'go'\?"),
-        ("on' = go + 1;", "in on': the expression gives number where bool is needed"),
+        ("on' = go + 1;", "in on': the expression gives int where bool is needed"),
         ("on' = ~on';", "depends on itself"),
         ("on' = go(?x);", r"\?x is not bound"),
         ("", "on'"),

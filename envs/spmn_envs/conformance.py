@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import stats
 
-from spmn_common.arrays import Floats, Ints
+from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.errors import InputError
 from spmn_envs.problems import Problem
 from spmn_envs.reference import ReferenceSimulator
@@ -27,6 +27,8 @@ class Conformance:
     random_values: int = 0
     """Those that were compared statistically."""
     disagreements: list[str] = field(default_factory=list)
+    refused_steps: int = 0
+    """Steps that met an error in the problem itself, such as a division by zero."""
 
 
 def check_conformance(problem: Problem, steps: int = 200, seed: int = 0) -> Conformance:
@@ -49,6 +51,8 @@ class _Comparison:
         self._ranks: list[Floats] = []
         self._random: list[Ints] = []
         self._strays = np.zeros(len(self._names), int)
+        self._latest_action = 0
+        """The last one that pyRDDLGym was asked about."""
         self._result = Conformance()
 
     def run(self, steps: int) -> Conformance:
@@ -66,14 +70,22 @@ class _Comparison:
 
     def _step(self) -> bool:
         before = self._reference.states()
-        action = self._legal_action(before)
+        self._single.set_states(before)
         self._batch.set_states(before.repeat(_SAMPLES, axis=0))
+        masks = self._single.action_masks()
+        mask = np.ones(self._problem.action_count, bool) if masks is None else masks[0]
+        action = int(self._rng.choice(np.flatnonzero(mask)))
         try:
+            self._compare_legality(mask, action)
             _, reward, terminated, active = self._reference.step_one(action)
-        except ValueError as theirs:
-            self._require_fault(action, theirs)
+        except InputError as theirs:
+            self._require_fault(theirs)
             return True
-        rewards = self._batch.step(np.full(_SAMPLES, action), observe=True)
+        try:
+            rewards = self._batch.step(np.full(_SAMPLES, action), observe=True)
+        except InputError as ours:
+            self._require_rare(ours)
+            return True
         after = self._reference.states()
         self._compare(np.column_stack([self._batch.states(), rewards]), np.append(after, reward))
         self._single.set_states(after)
@@ -81,25 +93,37 @@ class _Comparison:
         self._require("the invariants", self._single.active()[0], active)
         return not active
 
-    def _legal_action(self, state: Ints) -> int:
-        self._single.set_states(state)
-        masks = self._single.action_masks()
-        mask = np.ones(self._problem.action_count, bool) if masks is None else masks[0]
-        action = int(self._rng.choice(np.flatnonzero(mask)))
-        for each in {action, *self._rng.integers(len(mask), size=_ACTIONS_CHECKED).tolist()}:
+    def _compare_legality(self, mask: Bools, action: int) -> None:
+        others = self._rng.integers(len(mask), size=_ACTIONS_CHECKED).tolist()
+        for each in [*{*others} - {action}, action]:
+            self._latest_action = each
             last_resort = each == 0 and not mask[1:].any()
             name = f"the legality of {self._problem.actions[each]}"
             self._require(name, mask[each], last_resort or self._reference.is_legal(each))
-        return action
 
-    def _require_fault(self, action: int, theirs: ValueError) -> None:
+    def _require_fault(self, theirs: InputError) -> None:
+        """Ours meets an undefined termination or invariant only on leaving the state."""
+        self._result.refused_steps += 1
         try:
-            self._batch.step(np.full(_SAMPLES, action))
+            self._batch.step(np.full(_SAMPLES, self._latest_action))
+            masks = self._batch.action_masks()
+            self._batch.step(np.zeros(_SAMPLES, int) if masks is None else masks.argmax(axis=1))
         except InputError:
             return
         self._result.disagreements.append(
             f"Only pyRDDLGym refuses step {self._result.steps}: {theirs}"
         )
+
+    def _require_rare(self, ours: InputError) -> None:
+        """Our many samples may meet a fault that pyRDDLGym's one draw missed."""
+        self._result.refused_steps += 1
+        faults = self._problem.programs.dynamics.faults
+        if not any(
+            each.message in str(ours) and self._is_random(each.condition) for each in faults
+        ):
+            self._result.disagreements.append(
+                f"Only the compiled simulator refuses step {self._result.steps}: {ours}"
+            )
 
     def _require(self, what: str, ours: object, theirs: object) -> None:
         if not np.array_equal(np.asarray(ours), np.asarray(theirs)):
@@ -125,8 +149,11 @@ class _Comparison:
 
     def _can_vary(self, index: int) -> bool:
         dynamics = self._problem.programs.dynamics
-        node = (*dynamics.next_values, dynamics.reward)[index]
-        return dynamics.graph.reads(node, "draw") or dynamics.graph.reads(node, "sample")
+        return self._is_random((*dynamics.next_values, dynamics.reward)[index])
+
+    def _is_random(self, node: int) -> bool:
+        graph = self._problem.programs.dynamics.graph
+        return graph.reads(node, "draw") or graph.reads(node, "sample")
 
     def _judge_randomness(self) -> None:
         ranks, random = np.array(self._ranks), np.array(self._random)

@@ -1,8 +1,12 @@
 """Ground fluents and joint actions, as users see them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+
+from spmn_common.arrays import Ints
 
 NOOP = "noop"
 BOOLEAN = (0, 1)
@@ -15,7 +19,7 @@ class Fluent:
     name: str
     """pyRDDLGym's grounded name, such as `alive___x1__y2`."""
     labels: tuple[int, ...] | tuple[str, ...] | None
-    """`(0, 1)` for a boolean, the objects for an enum, and None for an integer."""
+    """`(0, 1)` for a boolean, the objects for an enum, and None for a number."""
     default: int = 0
     """The initial value of a state fluent, or the value of an action fluent left alone."""
 
@@ -38,10 +42,36 @@ class Fluent:
         return self.labels[code] if self.labels else int(code)
 
 
+def ground_fluents(model: Any, names: Iterable[str]) -> list[Fluent]:
+    """The groundings of some fluents of pyRDDLGym's lifted model, in its order."""
+    initial = model.state_fluents | model.action_fluents | model.observ_fluents
+    fluents = []
+    for name in names:
+        kind = model.variable_ranges[name]
+        objects = model.type_to_objects.get(kind)
+        labels = BOOLEAN if kind == "bool" else objects and tuple(objects)
+        values = initial[name] if isinstance(initial[name], list) else [initial[name]]
+        for ground_name, value in zip(model.variable_groundings[name], values, strict=True):
+            fluents.append(Fluent(ground_name, labels, Fluent(ground_name, labels).encode(value)))
+    return fluents
+
+
+def action_names(fluents: Sequence[Fluent], table: Ints) -> tuple[str, ...]:
+    """Name each column of a table that has one row per action fluent."""
+    assignments: list[dict[str, bool | int | str]] = [{} for _ in range(table.shape[1])]
+    for fluent, values in zip(fluents, table, strict=True):
+        for action in np.flatnonzero(values != fluent.default).tolist():
+            assignments[action][fluent.name] = fluent.decode(values.item(action))
+    return tuple(map(action_name, assignments))
+
+
 def action_name(assignment: Mapping[str, bool | int | str]) -> str:
-    """Name a joint action by its non-default fluents: `noop`, `a`, `a+b`, `n=2` or `turn=@left`."""
+    """Name a joint action by its non-default fluents: `noop`, `a`, `a+b`, `n=2` or `turn=@left`.
+
+    A fluent that is itself called `noop` is written `noop=True`.
+    """
     parts = (
-        name if value is True else f"{name}={'@' * isinstance(value, str)}{value}"
+        name if value is True and name != NOOP else f"{name}={'@' * isinstance(value, str)}{value}"
         for name, value in assignment.items()
     )
     return "+".join(parts) or NOOP
@@ -52,8 +82,8 @@ def action_assignment(name: str) -> dict[str, bool | int | str]:
     assignment: dict[str, bool | int | str] = {}
     for part in [] if name == NOOP else name.split("+"):
         fluent, _, value = part.partition("=")
-        if value in ("", "False"):
-            assignment[fluent] = not value
+        if value in ("", "True", "False"):
+            assignment[fluent] = value != "False"
         else:
             assignment[fluent] = value[1:] if value.startswith("@") else int(value)
     return assignment

@@ -27,7 +27,7 @@ def joint_actions(dynamics: Dynamics, noop: bool) -> Ints:
     table, changes = _enumerate(dynamics, options)
     wanted = np.concatenate(
         [
-            _may_hold(dynamics, dynamics.constraints, _exactly(part), part.shape[1])
+            _may_hold(dynamics, dynamics.constraints, exactly(part), part.shape[1])
             for part in _parts(table)
         ]
     )
@@ -43,7 +43,7 @@ def open_constraints(dynamics: Dynamics, table: Ints) -> list[int]:
     return [
         node
         for node in dynamics.constraints
-        if any(not np.all(bounds(dynamics, node, _exactly(part))[0]) for part in _parts(table))
+        if any(not np.all(bounds(dynamics, node, exactly(part))[0]) for part in _parts(table))
     ]
 
 
@@ -70,7 +70,7 @@ def _enumerate(dynamics: Dynamics, options: list[list[int]]) -> tuple[Ints, Ints
                 fluent: int, index: int = index, value: int = value, room: Ints = room
             ) -> Interval:
                 if fluent < index:
-                    return (table[fluent, room].astype(np.float32),) * 2
+                    return _point(table[fluent, room])
                 return (value, value) if fluent == index else extremes[fluent]
 
             kept = room[_may_hold(dynamics, constraints, known, len(room))]
@@ -89,8 +89,14 @@ def _enumerate(dynamics: Dynamics, options: list[list[int]]) -> tuple[Ints, Ints
     return table[:, : len(changes)], changes
 
 
-def _exactly(table: Ints) -> Callable[[int], Interval]:
-    return lambda fluent: (table[fluent].astype(np.float32),) * 2
+def exactly(table: Ints) -> Callable[[int], Interval]:
+    """Each action fluent's values in the listed actions, as intervals."""
+    return lambda fluent: _point(table[fluent])
+
+
+def _point(values: Ints) -> Interval:
+    """Single precision is twice as fast, and is used where it holds the values exactly."""
+    return (values.astype(np.result_type(values, np.float32)),) * 2
 
 
 def _may_hold(

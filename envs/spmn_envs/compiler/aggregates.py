@@ -19,8 +19,8 @@ _ZERO_PASSES = {"sum": ("^", "&", "*"), "exists": ("^", "&"), "forall": ("=>",)}
 _FOLDS = {"prod": "*", "minimum": "min", "maximum": "max"}
 
 
-def combine(graph: Graph, operator: str, nodes: Iterator[int]) -> int:
-    """Aggregate the nodes. A logical aggregate stops reading them once it is settled."""
+def combine(graph: Graph, apply: Callable[..., int], operator: str, nodes: Iterator[int]) -> int:
+    """Aggregate the nodes with `apply`. A logical aggregate stops reading once it is settled."""
     match operator:
         case "forall":
             return graph.all_of(nodes)
@@ -35,11 +35,11 @@ def combine(graph: Graph, operator: str, nodes: Iterator[int]) -> int:
             leader, index = next(nodes), Graph.FALSE
             for position, node in enumerate(nodes, start=1):
                 pair = (leader, node) if operator == "argmax" else (node, leader)
-                better = graph.apply("<", *pair)
+                better = apply("<", *pair)
                 leader = graph.choice(better, node, leader)
                 index = graph.choice(better, graph.constant(position), index)
             return index
-    return functools.reduce(functools.partial(graph.apply, _FOLDS[operator]), nodes)
+    return functools.reduce(functools.partial(apply, _FOLDS[operator]), nodes)
 
 
 def deciding_non_fluent(operator: str, body: Any, model: Any) -> tuple[str, list[str]] | None:

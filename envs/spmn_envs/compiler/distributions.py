@@ -1,5 +1,6 @@
 """RDDL's distributions as graph nodes. Whatever has few outcomes becomes Bernoulli draws."""
 
+import math
 from collections.abc import Sequence
 
 from spmn_envs.compiler.dynamics import Fault
@@ -33,7 +34,9 @@ class Distributions:
         for index in reversed(range(len(weights) - 1)):
             remaining[index] = graph.total([weights[index], remaining[index + 1]])
         for weight in weights:
-            self._require(self._within(weight, 0, None), guard, "a negative probability")
+            self._require(
+                self._within(weight, 0, None), guard, "a negative or infinite probability"
+            )
         if normalised:
             whole = self._within(remaining[0], 1 - _SUM_TOLERANCE, 1 + _SUM_TOLERANCE)
             self._require(whole, guard, "probabilities that do not sum to 1")
@@ -70,15 +73,17 @@ class Distributions:
         return self._graph.total([Graph.TRUE, self.negative_binomial(Graph.TRUE, chance, guard)])
 
     def poisson(self, rate: int, guard: int) -> int:
-        self._require(self._within(rate, 0, None), guard, "a negative Poisson rate")
+        self._require(self._within(rate, 0, None), guard, "a negative or infinite Poisson rate")
         return self._graph.apply("poisson", rate, self._graph.sample("uniform"))
 
     def _within(self, node: int, low: float, high: float | None) -> int:
         graph = self._graph
         outside = [graph.apply("<", node, graph.constant(low))]
-        if high is not None:
+        if high is None:
+            is_number = graph.apply("<", node, graph.constant(math.inf))
+        else:
             outside.append(graph.apply("<", graph.constant(high), node))
-        is_number = graph.apply("==", node, node)
+            is_number = graph.apply("==", node, node)
         return graph.all_of([is_number, graph.negation(graph.any_of(outside))])
 
     def _require(self, condition: int, guard: int, complaint: str) -> None:

@@ -1,26 +1,54 @@
 """pyRDDLGym's lifted model to one ground graph for a whole step."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from spmn_common.errors import InputError, TooLargeError
+from spmn_envs import undefined
+from spmn_envs.compiler.arithmetic import Arithmetic
 from spmn_envs.compiler.distributions import Distributions
 from spmn_envs.compiler.dynamics import Dynamics, Fault
 from spmn_envs.compiler.expressions import Builder, Translator, UnsupportedError
 from spmn_envs.compiler.graph import Graph
-from spmn_envs.variables import BOOLEAN, Fluent
+from spmn_envs.compiler.ranges import ANYTHING, Range
+from spmn_envs.trees import walk
+from spmn_envs.undefined import LARGEST_INTEGER
+from spmn_envs.variables import Fluent, ground_fluents
 
 MAX_GRAPH_NODES = 5_000_000
-_LARGEST_INTEGER = 2**31 - 1
+
+_Key = tuple[str, tuple[int, ...]]
+"""A lifted fluent's name, and the indices of its objects."""
 
 
 def ground(model: Any) -> Dynamics:
     """Ground a lifted model. Raises UnsupportedError if it is not discrete."""
-    return _Grounder(model).dynamics()
+    _require_discrete(model, [*model.state_fluents, *model.action_fluents, *model.observ_fluents])
+    dynamics = _Grounder(model).dynamics()
+    if dynamics.broken != Graph.FALSE:
+        _Grounder(model).check_initial_state()
+    return dynamics
+
+
+def ground_actions(model: Any) -> Dynamics:
+    """Ground only the actions and their constraints. The state may be real-valued."""
+    _require_discrete(model, list(model.action_fluents))
+    return _Grounder(model).actions_alone()
+
+
+def _require_discrete(model: Any, names: list[str]) -> None:
+    for name in names:
+        if model.variable_ranges[name] == "real":
+            raise UnsupportedError(f"its fluent {name} is real-valued")
+
+
+def _has_power(expression: Any) -> bool:
+    """A power of whole numbers counts as whole, but is not if its exponent is negative."""
+    return any(each.etype == ("func", "pow") for each in walk(expression))
 
 
 class _LocatedError(InputError):
@@ -31,43 +59,55 @@ class _Grounder:
     def __init__(self, model: Any) -> None:
         self.model = model
         self.graph = Graph()
+        self.arithmetic = Arithmetic(self.graph)
         self._translator = Translator(self)
-        self._nodes: dict[tuple[str, tuple[int, ...]], int] = {}
+        self._nodes: dict[_Key, int] = {}
         self._builders: dict[str, Builder] = {}
+        self._may_be_fractions: set[str] = set()
         self._tables: dict[str, Any] = {}
         self._faults: list[Fault] = []
         self._places: list[str] = []
 
     def dynamics(self) -> Dynamics:
         model, graph = self.model, self.graph
-        states = self._declare(model.state_fluents, "state")
-        actions = self._declare(model.action_fluents, "action")
-        observations = self._declare(model.observ_fluents, None)
+        states = self._inputs(model.state_fluents, "state")
+        actions = self._inputs(model.action_fluents, "action")
+        observations = self._groundings(model.observ_fluents)
         next_values = [self.node(f"{name}'", objects) for name, objects in states]
         next_values += [self.node(name, objects) for name, objects in observations]
         fluents = (*states.values(), *observations.values())
         for fluent, value in zip(fluents, next_values, strict=True):
             if fluent.labels is None:
-                huge = graph.apply("<", graph.constant(_LARGEST_INTEGER), graph.apply("abs", value))
-                self._faults.append(Fault(huge, f"{fluent.name} outgrows a 32-bit integer"))
+                self._check_integer(fluent.name, value)
 
-        rules = [*model.preconditions, *model.ast.domain.constraints]
-        constraints = [
-            conjunct
-            for rule in rules
-            for conjunct in graph.conjuncts(self._formula("a constraint", rule, "bool"))
-            if graph.reads(conjunct, "action")
-        ]
-        endings = [self._formula("a termination", each, "bool") for each in model.terminations]
-        invariants = [self._formula("an invariant", each, "bool") for each in model.invariants]
-        terminal, broken = graph.any_of(endings), graph.negation(graph.all_of(invariants))
+        constraints = self._constraints()
+        on_actions = []
+        for node, rule in constraints.items():
+            if graph.reads(node, "action"):
+                on_actions.append(node)
+            else:
+                self._faults.append(Fault(graph.negation(node), undefined.unmet(rule)))
+        endings = [self._formula("a termination", each) for each in model.terminations]
+        invariants = [self._formula("an invariant", each) for each in model.invariants]
+        terminal = graph.any_of(endings)
+        broken = graph.negation(graph.all_of(invariants))
         if any(
-            graph.reads(node, kind) for node in (terminal, broken) for kind in ("action", "draw")
+            graph.reads(node, kind)
+            for node in (terminal, broken)
+            for kind in ("action", "draw", "sample")
         ):
-            raise UnsupportedError("a termination or invariant reads more than the state")
-        if any(graph.reads(node, "draw") for node in constraints):
-            raise UnsupportedError("a constraint on actions is random")
-        reward = self._formula("the reward", model.reward, "real")
+            raise InputError("a termination or invariant reads more than the state")
+        reward = self._formula("the reward", model.reward)
+
+        results = {
+            "a termination": terminal,
+            "an invariant": broken,
+            "a constraint": graph.all_of(constraints),
+            **{fluent.name: node for fluent, node in zip(fluents, next_values, strict=True)},
+            "the reward": reward,
+        }
+        # An undefined value comes first, because it can set off any other fault.
+        faults = [*self._undefined_results(results), *self._faults]
         return Dynamics(
             graph=graph,
             fluents=fluents,
@@ -76,11 +116,37 @@ class _Grounder:
             max_concurrent_actions=model.max_allowed_actions,
             next_values=tuple(next_values),
             reward=reward,
-            constraints=tuple(dict.fromkeys(constraints)),
-            terminal=terminal,
-            broken=broken,
-            faults=tuple(self._faults),
+            constraints=self._allowing_undefined(on_actions),
+            terminal=self._where_defined(terminal),
+            broken=self._where_defined(broken),
+            faults=tuple(fault for fault in faults if fault.condition != Graph.FALSE),
         )
+
+    def actions_alone(self) -> Dynamics:
+        states = self._inputs(self.model.state_fluents, "state")
+        actions = self._inputs(self.model.action_fluents, "action")
+        return Dynamics(
+            graph=self.graph,
+            fluents=tuple(states.values()),
+            state_size=len(states),
+            action_fluents=tuple(actions.values()),
+            max_concurrent_actions=self.model.max_allowed_actions,
+            next_values=(),
+            reward=Graph.FALSE,
+            constraints=self._allowing_undefined(list(self._constraints())),
+            terminal=Graph.FALSE,
+            broken=Graph.FALSE,
+            faults=(),
+        )
+
+    def check_initial_state(self) -> None:
+        """With the state as constants, each invariant folds to its value."""
+        self._inputs(self.model.action_fluents, "action")
+        for key, fluent in self._groundings(self.model.state_fluents).items():
+            self._nodes[key] = self.graph.constant(fluent.default)
+        for invariant in self.model.invariants:
+            if self._formula("an invariant", invariant) == Graph.FALSE:
+                raise InputError(undefined.broken_at_start(invariant))
 
     def node(self, name: str, objects: tuple[int, ...]) -> int:
         """The node for a ground fluent, built on first use."""
@@ -110,28 +176,66 @@ class _Grounder:
     def _shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.model.object_counts(self.model.variable_params[name]))
 
-    def _declare(
-        self, values: dict[str, Any], kind: str | None
-    ) -> dict[tuple[str, tuple[int, ...]], Fluent]:
+    def _groundings(self, names: Mapping[str, Any]) -> dict[_Key, Fluent]:
+        found: dict[_Key, Fluent] = {}
+        for name in names:
+            indices = itertools.product(*map(range, self._shape(name)))
+            for objects, fluent in zip(indices, ground_fluents(self.model, [name]), strict=True):
+                found[name, objects] = fluent
+        return found
+
+    def _inputs(self, names: Mapping[str, Any], kind: str) -> dict[_Key, Fluent]:
         """List the groundings of these fluents, and make them inputs of the given kind."""
-        declared: dict[tuple[str, tuple[int, ...]], Fluent] = {}
-        for name, initial in values.items():
-            fluent_range = self.model.variable_ranges[name]
-            if fluent_range == "real":
-                raise UnsupportedError(f"its fluent {name} is real-valued")
-            objects = self.model.type_to_objects.get(fluent_range)
-            labels = BOOLEAN if fluent_range == "bool" else objects and tuple(objects)
-            for indices, ground_name, value in zip(
-                itertools.product(*map(range, self._shape(name))),
-                self.model.variable_groundings[name],
-                initial if isinstance(initial, list) else [initial],
-                strict=True,
-            ):
-                if kind:
-                    self._nodes[name, indices] = self.graph.add(kind, detail=len(declared))
-                default = Fluent(ground_name, labels).encode(value)
-                declared[name, indices] = Fluent(ground_name, labels, default)
-        return declared
+        found = self._groundings(names)
+        for index, ((name, objects), fluent) in enumerate(found.items()):
+            node = self._nodes[name, objects] = self.graph.add(kind, detail=index)
+            if fluent.labels:
+                values = Range(0, len(fluent.labels) - 1)
+            elif self.model.variable_ranges[name] == "int":
+                values = Range(-LARGEST_INTEGER, LARGEST_INTEGER)
+            else:
+                values = ANYTHING
+            self.arithmetic.ranges.declare(node, values)
+        return found
+
+    def _check_integer(self, name: str, value: int) -> None:
+        graph = self.graph
+        if self.arithmetic.ranges[value].magnitude > LARGEST_INTEGER:
+            huge = graph.apply("<", graph.constant(LARGEST_INTEGER), graph.apply("abs", value))
+            self._faults.append(Fault(huge, f"{name} {undefined.OUTGROWN}"))
+
+    def _constraints(self) -> dict[int, Any]:
+        """Each part of the preconditions that may be false, and the rule that it comes from."""
+        graph = self.graph
+        found: dict[int, Any] = {}
+        for rule in self.model.preconditions:
+            whole = self._formula("a constraint", rule)
+            if whole == Graph.FALSE:
+                raise InputError(undefined.unmet(rule))
+            if graph.reads(whole, "draw") or graph.reads(whole, "sample"):
+                raise UnsupportedError("a constraint on actions is random")
+            found |= {node: rule for node in graph.conjuncts(whole) if node != Graph.TRUE}
+        return found
+
+    def _undefined_results(self, results: Mapping[str, int]) -> Iterator[Fault]:
+        found = self.arithmetic.undefined(results.values())
+        for name, node in results.items():
+            for cause, condition in found.get(node, {}).items():
+                yield Fault(condition, cause.message(name))
+            yield Fault(self.arithmetic.non_finite(node), f"{name} {undefined.NOT_FINITE}")
+
+    # Faults are met in a step. So an undefined rule neither ends the episode nor bars the action.
+
+    def _allowing_undefined(self, constraints: list[int]) -> tuple[int, ...]:
+        found = self.arithmetic.undefined(constraints)
+        return tuple(
+            self.graph.any_of([node, *found.get(node, {}).values()]) for node in constraints
+        )
+
+    def _where_defined(self, truth: int) -> int:
+        graph = self.graph
+        conditions = self.arithmetic.undefined([truth]).get(truth, {})
+        return graph.all_of([truth, graph.negation(graph.any_of(conditions.values()))])
 
     def _define(self, name: str, objects: tuple[int, ...]) -> int:
         model = self.model
@@ -146,15 +250,19 @@ class _Grounder:
             raise TooLargeError(f"the problem grounds to over {MAX_GRAPH_NODES:,} operations")
         with self._inside(place):
             if name not in self._builders:
-                self._builders[name] = self._translator.translate(
-                    expression, dict(parameters), model.variable_ranges[name]
-                )
+                if model.variable_ranges[name] == "int" and _has_power(expression):
+                    self._may_be_fractions.add(name)
+                self._builders[name] = self._translator.translate(expression, dict(parameters))
             binding = {variable: i for (variable, _), i in zip(parameters, objects, strict=True)}
-            return self._builders[name](binding, Graph.TRUE)
+            node = self._builders[name](binding, Graph.TRUE)
+        if name in self._may_be_fractions:
+            fraction = self.graph.apply("<", self.graph.apply("floor", node), node)
+            self._faults.append(Fault(fraction, f"{place} is an int, and is given a fraction"))
+        return node
 
-    def _formula(self, place: str, expression: Any, expected: str) -> int:
+    def _formula(self, place: str, expression: Any) -> int:
         with self._inside(place):
-            return self._translator.translate(expression, {}, expected)({}, Graph.TRUE)
+            return self._translator.translate(expression, {})({}, Graph.TRUE)
 
     @contextmanager
     def _inside(self, place: str) -> Iterator[None]:

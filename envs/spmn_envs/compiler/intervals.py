@@ -7,22 +7,31 @@ from typing import Any
 
 import numpy as np
 
+from spmn_common.arrays import Floats
 from spmn_envs.compiler.dynamics import Dynamics
 
 Interval = tuple[Any, Any]
 """The lowest and highest value: numbers, or arrays with one entry per candidate action."""
 _ANYTHING = (-math.inf, math.inf)
+_LARGEST_SMALL = 2**15
+"""Sums of hundreds of such whole numbers are exact in single precision."""
 
 
-def bounds(dynamics: Dynamics, root: int, action: Callable[[int], Interval]) -> Interval:
-    """An interval for a node, given one for each action fluent."""
+def bounds(
+    dynamics: Dynamics, root: int, action: Callable[[int], Interval], state: Floats | None = None
+) -> Interval:
+    """An interval for a node, given one for each action fluent and, if it is known, the state."""
     found: dict[int, Interval] = {}
     for index in dynamics.graph.beneath([root]):
         kind, args, detail = dynamics.graph[index]
         if kind == "const":
-            found[index] = (detail, detail)
+            # A Python float takes on an array's single precision. One of NumPy's does not.
+            is_small = detail.is_integer() and abs(detail) <= _LARGEST_SMALL
+            found[index] = (detail if is_small else np.float64(detail),) * 2
         elif kind == "action":
             found[index] = action(detail)
+        elif kind == "state" and state is not None:
+            found[index] = (state[detail], state[detail])
         elif kind == "state":
             labels = dynamics.fluents[detail].labels
             found[index] = (0, len(labels) - 1) if labels else _ANYTHING
@@ -58,7 +67,9 @@ def _operate(operation: str, args: list[Interval]) -> Interval:
         case "*":
             with np.errstate(invalid="ignore"):  # Zero times an unbounded value is zero.
                 corners = [
-                    np.where((x == 0) | (y == 0), 0, x * y) for x in args[0] for y in args[1]
+                    np.where((x == 0) | (y == 0), 0, np.multiply(x, y, dtype=float))
+                    for x in args[0]
+                    for y in args[1]
                 ]
             return functools.reduce(np.minimum, corners), functools.reduce(np.maximum, corners)
     return _ANYTHING
