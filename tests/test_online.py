@@ -5,8 +5,9 @@ import pytest
 import spmn_planning as sp
 from spmn_planning.circuit.arrays import LEAF, PRODUCT, SUM
 from spmn_planning.circuit.builder import Builder
-from spmn_planning.learning.online.matching import absorb
+from spmn_planning.learning.online.matching import mix_online
 from spmn_planning.learning.online.priors import unshared
+from spmn_planning.learning.online.updating import learn_rows
 from test_density import clusters
 
 
@@ -26,27 +27,42 @@ def shared_network():
 
 
 @pytest.mark.parametrize("row", [(2, 0), (0, 1), (-1, 0)])
-def test_the_moments_are_those_of_the_exact_posterior(row):
-    circuit, rng = shared_network(), np.random.default_rng(0)
-    strengths = rng.uniform(1, 4, len(circuit.kind))
-    draws, values = {}, []
-    for node, kind in enumerate(circuit.kind):
-        slots = slice(*circuit.first[node : node + 2])
-        below = [values[child] for child in circuit.child[slots] if child >= 0]
-        if kind == PRODUCT:
-            values.append(np.prod(below, axis=0))
-            continue
-        drawn = draws[node] = rng.dirichlet(circuit.weight[slots] * strengths[node], 400_000)
-        code = row[circuit.variable[node]]
-        own = drawn[:, code] if code >= 0 else drawn.sum(axis=1)
-        values.append(own if kind == LEAF else (drawn.T * below).sum(axis=0))
+def test_a_row_adds_its_expected_counts(row):
+    circuit = shared_network()
+    strengths = np.random.default_rng(0).uniform(1, 4, len(circuit.kind))
 
-    absorb(circuit, strengths, np.array([row], np.int16), np.zeros((1, 0)), np.ones(1, int), 1.0)
-    for node, drawn in draws.items():
-        means = circuit.weight[slice(*circuit.first[node : node + 2])]
-        squares = means * (means * strengths[node] + 1) / (strengths[node] + 1)
-        assert means == pytest.approx(np.average(drawn, 0, values[-1]), abs=0.003)
-        assert squares.sum() == pytest.approx(np.average(drawn**2, 0, values[-1]).sum(), abs=0.003)
+    def likelihood(weight):
+        values = []
+        for node, kind in enumerate(circuit.kind):
+            slots = slice(*circuit.first[node : node + 2])
+            below = [values[child] for child in circuit.child[slots] if child >= 0]
+            code = row[circuit.variable[node]]
+            if kind == LEAF:
+                values.append(weight[slots][code] if code >= 0 else 1)
+            else:
+                values.append(np.prod(below) if kind == PRODUCT else weight[slots] @ below)
+        return values[-1]
+
+    # The likelihood is linear in each weight, so a slot's count is the share that is lost with it.
+    owners, weight = circuit.owners(), circuit.weight.copy()
+    without = np.array([likelihood(weight * (1 - each)) for each in np.eye(len(weight))])
+    expected = weight * strengths[owners] + 1 - without / likelihood(weight)
+    learn_rows(
+        circuit, strengths, np.array([row], np.int16), np.zeros((1, 0)), np.ones(1, int), 1.0
+    )
+    is_free = circuit.kind[owners] != PRODUCT
+    assert (circuit.weight * strengths[owners])[is_free] == pytest.approx(expected[is_free])
+
+
+def test_matched_moments_are_those_of_the_exact_posterior():
+    means, strengths = np.array([[0.2, 0.5, 0.3]]), np.array([2.5])
+    likelihoods = np.array([[0.9, 0.1, 0.3]])
+    drawn = np.random.default_rng(0).dirichlet(means[0] * strengths[0], 400_000)
+    mix_online(likelihoods, np.zeros(1, int), means, strengths)
+    squares = means * (means * strengths + 1) / (strengths + 1)
+    posterior = drawn @ likelihoods[0]
+    assert means[0] == pytest.approx(np.average(drawn, 0, posterior), abs=0.003)
+    assert squares.sum() == pytest.approx(np.average(drawn**2, 0, posterior).sum(), abs=0.003)
 
 
 def test_unsharing_changes_no_answer(navigation_model, navigation):

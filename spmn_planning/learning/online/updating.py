@@ -7,13 +7,15 @@ import numpy as np
 
 from spmn_common.arrays import Floats, Ints
 from spmn_common.errors import InputError
-from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, SUM, Circuit
+from spmn_planning.circuit.arrays import BRANCH, LEAF, SUM, Circuit
 from spmn_planning.circuit.bundles import lane_count, with_weights
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.encoding import encode_table
 from spmn_planning.data.frames import Data
-from spmn_planning.learning.online.matching import absorb
+from spmn_planning.data.table import Table
+from spmn_planning.learning.online.counting import Choices, absorb
 from spmn_planning.learning.online.priors import rows_reaching, unshared
+from spmn_planning.learning.online.uncertainty import ChoiceNoise
 
 logger = logging.getLogger("spmn")
 
@@ -28,27 +30,51 @@ def memory_of(forgetting: float) -> float:
 
 
 def update_network(model: Network, parts: Iterable[Data], forgetting: float) -> Network:
-    memory, (circuit, strengths) = memory_of(forgetting), _posterior(model)
-    choices = np.flatnonzero(circuit.kind[circuit.owners()] == MAX)
-    before, seen = circuit.support[choices], 0
+    memory = memory_of(forgetting)
+    circuit, strengths = _posterior(model)
+    noise = ChoiceNoise(circuit)
+    before = circuit.support[noise.slots]
+    seen = 0
     for part in parts:
         if seen and not len(part):
             continue
         table = encode_table(part, model.schema, in_order=True)
-        utilities, times = np.ascontiguousarray(table.utilities.T), 1 + np.arange(len(table.counts))
-        learn_rows(circuit, strengths, table.rows, utilities, times, memory)
+        utilities = np.ascontiguousarray(table.utilities.T)
+        times = 1 + np.arange(len(table.counts))
+        choices = Choices.blank(table.rows, model.schema.decisions)
+        learn_rows(circuit, strengths, table.rows, utilities, times, memory, choices)
+        noise.add(choices.slots, _gains(table))
         seen += len(times)
     # An offset stands for shrinkage towards the old rows, and fades as they do.
-    kept = (before + 1) / (circuit.support[choices] + 1) * memory**seen
-    circuit.weight[choices] *= kept
-    circuit.error[choices] = circuit.error[choices] * np.sqrt(kept) if memory == 1 else np.nan
-    return _rebuilt(model, circuit, strengths, (model.rows or _ASSUMED_ROWS) + seen)
+    circuit.weight[noise.slots] *= (before + 1) / (circuit.support[noise.slots] + 1) * memory**seen
+    if memory == 1:
+        noise.store_errors(circuit)
+    else:
+        circuit.error[noise.slots] = np.nan
+    earlier = model.rows or (_ASSUMED_ROWS if model.strengths is None else 0)
+    return _rebuilt(model, circuit, strengths, earlier + seen)
+
+
+def _gains(table: Table) -> Floats:
+    """[rows, decisions]: the utility gained between each decision and the next."""
+    schema = table.schema
+    gains = np.zeros((len(schema.decisions), len(table.counts)))
+    for stage, own in enumerate(gains, 1):
+        own += table.utilities[schema.utilities_at(stage)].sum(axis=0)
+    return gains.T
 
 
 def learn_rows(
-    circuit: Circuit, strengths: Floats, rows: Ints, utilities: Floats, times: Ints, memory: float
+    circuit: Circuit,
+    strengths: Floats,
+    rows: Ints,
+    utilities: Floats,
+    times: Ints,
+    memory: float,
+    choices: Choices | None = None,
 ) -> None:
-    if impossible := absorb(circuit, strengths, rows, utilities, times, memory):
+    choices = choices or Choices.blank(rows)
+    if impossible := absorb(circuit, strengths, rows, utilities, times, memory, choices):
         logger.warning(
             "The network rules out %d of the rows, so it learns nothing from them.", impossible
         )
