@@ -71,3 +71,20 @@ def test_an_early_choice_takes_in_the_noise_of_what_follows(spread, noise):
     found = [sp.update(model, log(400, seed, spread, noise)).decide() for seed in range(1, 61)]
     scatter = np.std([each.values[0] for each in found])
     assert np.mean([each.stderr[0] for each in found]) == pytest.approx(scatter, rel=0.3)
+
+
+@pytest.mark.parametrize(("name", "value"), [("region", "south"), ("site", 4), ("d", "rest")])
+def test_a_new_label_is_refused_and_not_counted_as_another(name, value):
+    first = gamble(200, 0).assign(region=["east", "west"] * 100, site=[1, 2, 3, 3] * 50)
+    model = sp.LearnSPMN("region, site < d", "d", "u").fit(first).model_
+    more = first.copy()
+    more.loc[5, name] = value
+    with pytest.raises(sp.InputError, match=f"'{name}' has a value that .* never saw: '{value}'"):
+        sp.update(model, more)
+
+
+def test_gaps_other_spellings_and_new_measurements_are_learned():
+    first = gamble(200, 0).assign(region=["east", "west"] * 100, age=np.arange(200) % 10 * 2)
+    model = sp.LearnSPMN("region, age < d", "d", "u").fit(first).model_
+    more = first[:3].assign(region=[" East", None, "west"], age=[3, 19, None])
+    assert sp.update(model, more).rows == 203

@@ -11,9 +11,10 @@ from spmn_planning.circuit.arrays import BRANCH, LEAF, SUM, Circuit
 from spmn_planning.circuit.bundles import lane_count, with_weights
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.encoding import encode_table
-from spmn_planning.data.frames import Data
+from spmn_planning.data.frames import Data, as_frame
 from spmn_planning.data.table import Table
 from spmn_planning.learning.online.counting import Choices, absorb
+from spmn_planning.learning.online.novelty import refuse_new_labels
 from spmn_planning.learning.online.priors import rows_reaching, unshared
 from spmn_planning.learning.online.uncertainty import ChoiceNoise
 
@@ -38,6 +39,8 @@ def update_network(model: Network, parts: Iterable[Data], forgetting: float) -> 
     for part in parts:
         if seen and not len(part):
             continue
+        if not isinstance(part, Table):
+            refuse_new_labels(as_frame(part), model.schema)
         table = encode_table(part, model.schema, in_order=True)
         utilities = np.ascontiguousarray(table.utilities.T)
         times = 1 + np.arange(len(table.counts))
