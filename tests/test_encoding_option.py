@@ -46,3 +46,5 @@ def test_a_language_model(spmn):
     spmn("lm", "train", "text.txt", "--valid", "text.txt", "--out", "m.spmn", *NAMED)
     assert set(WORDS) < set(sp.load_language_model("m.spmn").vocabulary.words)
     assert spmn("lm", "eval", "m.spmn", "text.txt", *NAMED, "--json")["unknown"] == 0
+    Path("padded.txt").write_text(f"{' '.join(WORDS)}\0\0\n" * 30, encoding="cp1257")
+    assert spmn("lm", "eval", "m.spmn", "padded.txt", *NAMED, "--json")["unknown"] == 0

@@ -17,8 +17,8 @@ CONTEXT = 8
 
 
 def words_of(text: str) -> list[str]:
-    """With END after each line that is not empty."""
-    lines = unicodedata.normalize("NFC", text).splitlines()
+    """With END after each line that is not empty. The NULs that pad some exports are spaces."""
+    lines = unicodedata.normalize("NFC", text).replace("\0", " ").splitlines()
     return [word for line in lines if line.strip() for word in (*line.split(), END)]
 
 
