@@ -1,11 +1,13 @@
 """Refusing rows that a network has no place for."""
 
+import numpy as np
 import pandas as pd
 
+from spmn_common.arrays import Floats
 from spmn_common.errors import InputError, listing
 from spmn_planning.data.columns import Column
 from spmn_planning.data.frames import positions_of
-from spmn_planning.data.schema import MISSING, Schema, Variable
+from spmn_planning.data.schema import MISSING, Schema
 
 _MOST_CODES = 8
 """So few numbers may well name sites or grades, where the nearest is no stand-in for a new one."""
@@ -13,16 +15,15 @@ _MOST_CODES = 8
 
 def refuse_new_labels(frame: pd.DataFrame, schema: Schema) -> None:
     """Taken as missing, a new label's rows would be counted among those of the others."""
-    positions = positions_of(frame, schema, partial=True)
+    positions = positions_of(frame, schema, partial=False)
+    highest = _highest_counts(frame)
     for variable, position in zip(schema.variables, positions, strict=True):
-        is_measured = variable.cuts or (variable.is_quantity and len(variable.labels) > _MOST_CODES)
-        if (
-            position is None
-            or is_measured
-            or _are_codes(cells := frame.iloc[:, position], variable)
-        ):
+        size = len(variable.labels)
+        if position is None or (highest[position] < size and variable.labels == (*range(size),)):
+            continue  # The cells are codes already, as in a binary matrix or in episodes.
+        if variable.cuts or (variable.is_quantity and size > _MOST_CODES):
             continue
-        column = Column.of(variable.name, cells)
+        column = Column.of(variable.name, frame.iloc[:, position])
         if column.codes(variable)[1]:
             values = column.values[column.counts > 0].tolist()
             new = listing(f"'{each}'" for each in values if variable.encode(each) == MISSING)
@@ -32,9 +33,10 @@ def refuse_new_labels(frame: pd.DataFrame, schema: Schema) -> None:
             )
 
 
-def _are_codes(cells: pd.Series, variable: Variable) -> bool:
-    """The quick answer for a binary matrix, or for episodes."""
-    size = len(variable.labels)
-    if cells.dtype.kind not in "biu" or variable.labels != tuple(range(size)):
-        return False
-    return bool(cells.between(0, size - 1).all())
+def _highest_counts(frame: pd.DataFrame) -> Floats:
+    """For each column of whole numbers from 0 its highest, and for any other infinity."""
+    is_whole = np.array([isinstance(each, np.dtype) and each.kind in "iu" for each in frame.dtypes])
+    whole = (frame if is_whole.all() else frame.iloc[:, is_whole]).to_numpy()
+    highest = np.full(len(is_whole), np.inf)
+    highest[is_whole] = np.where(whole.min(axis=0) < 0, np.inf, whole.max(axis=0))
+    return highest
