@@ -92,6 +92,7 @@ USERS_SCRIPT = """
 import json, os, sys
 from pathlib import Path
 import spmn_planning as sp
+import numpy  # It sets a variable while it loads.
 from beside import home
 
 changes = []

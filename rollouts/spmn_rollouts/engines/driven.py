@@ -23,10 +23,10 @@ from spmn_rollouts.engines.loopback import loopback_environment
 from spmn_rollouts.engines.messages import (
     JOINING,
     PRIVATE,
+    Pickled,
     Settings,
     Share,
     Task,
-    pickled,
     received,
     send,
 )
@@ -147,12 +147,12 @@ class DrivenEngine:
             if not isinstance(each, _Shared):
                 continue
             if not each.is_sent:
-                send(pipe, Share(each.number, pickled(each.value)))
+                send(pipe, Share(each.number, Pickled.of(each.value)))
                 each.is_sent = True
                 weakref.finalize(each, self._outbox.put, Share(each.number, None))
             shared[position] = each.number
             arguments[position] = None
-        send(pipe, Task(call.number, pickled((call.function, arguments)), shared))
+        send(pipe, Task(call.number, Pickled.of((call.function, arguments)), shared))
 
     def _read(self, pipe: IO[bytes]) -> None:
         with pipe:

@@ -10,11 +10,29 @@ from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 import cloudpickle  # type: ignore[import-untyped]
+import numpy as np
 
 PRIVATE = "local"
 """Ray's address for a new cluster."""
 JOINING = 0
 """The number of the driver's first reply, which is how many workers the cluster has."""
+
+
+class Pickled(NamedTuple):
+    """A value with its arrays' memory apart, which Ray lets workers read without a copy."""
+
+    skeleton: bytes
+    buffers: list[np.ndarray]
+
+    @classmethod
+    def of(cls, value: Any) -> "Pickled":
+        """Functions and classes that no worker could import go by value."""
+        buffers: list[pickle.PickleBuffer] = []
+        skeleton = cloudpickle.dumps(value, buffer_callback=buffers.append)
+        return cls(skeleton, [np.frombuffer(each.raw(), np.uint8) for each in buffers])
+
+    def load(self) -> Any:
+        return pickle.loads(self.skeleton, buffers=self.buffers)
 
 
 class Settings(NamedTuple):
@@ -29,13 +47,13 @@ class Settings(NamedTuple):
 
 class Share(NamedTuple):
     number: int
-    pickled: bytes | None
+    pickled: Pickled | None
     """None once no further task can need the value."""
 
 
 class Task(NamedTuple):
     number: int
-    call: bytes
+    call: Pickled
     """The function and its arguments, with None for those that are shared."""
     shared: dict[int, int]
     """For each position among the arguments that is shared, the number of its `Share`."""
@@ -44,7 +62,7 @@ class Task(NamedTuple):
 class Outcome(NamedTuple):
     """A result, or the error in its place."""
 
-    pickled: bytes
+    pickled: Pickled
     trace: str | None = None
     """The traceback of an error."""
 
@@ -52,13 +70,14 @@ class Outcome(NamedTuple):
     def of_error(cls, error: BaseException) -> "Outcome":
         trace = "".join(traceback.format_exception(error))
         try:
-            pickle.loads(pickled := cloudpickle.dumps(error))
+            pickled = Pickled.of(error)
+            pickled.load()
         except Exception:  # Not every exception can be made again from its arguments.
-            pickled = pickle.dumps(RuntimeError(f"{type(error).__name__}: {error}"))
+            pickled = Pickled.of(RuntimeError(f"{type(error).__name__}: {error}"))
         return cls(pickled, trace)
 
     def unwrap(self) -> Any:
-        value = pickle.loads(self.pickled)
+        value = self.pickled.load()
         if self.trace is None:
             return value
         raise value from RuntimeError(f"In a process of Ray's:\n{self.trace}")
@@ -69,18 +88,13 @@ class Reply(NamedTuple):
     outcome: Outcome
 
 
-def pickled(value: Any) -> bytes:
-    """Functions and classes that no worker could import go by value."""
-    return cloudpickle.dumps(value)
-
-
-def run_task(task: Task, *shared: bytes) -> Outcome:
+def run_task(task: Task, *shared: Pickled) -> Outcome:
     """What a worker runs."""
     try:
-        function, arguments = pickle.loads(task.call)
+        function, arguments = task.call.load()
         for position, value in zip(task.shared, shared, strict=True):
-            arguments[position] = pickle.loads(value)
-        return Outcome(pickled(function(*arguments)))
+            arguments[position] = value.load()
+        return Outcome(Pickled.of(function(*arguments)))
     except Exception as error:
         return Outcome.of_error(error)
 
@@ -88,7 +102,7 @@ def run_task(task: Task, *shared: bytes) -> Outcome:
 def send(pipe: IO[bytes], message: Settings | Share | Task | Reply | None) -> None:
     """None is the last message. If the other end has died, its reader finds that out."""
     with suppress(BrokenPipeError):
-        pickle.dump(message, pipe)
+        pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
         pipe.flush()
 
 

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -16,11 +17,11 @@ from spmn_rollouts.engines.messages import (
     JOINING,
     PRIVATE,
     Outcome,
+    Pickled,
     Reply,
     Settings,
     Share,
     Task,
-    pickled,
     received,
     run_task,
     send,
@@ -28,6 +29,8 @@ from spmn_rollouts.engines.messages import (
 
 _OBJECT_STORE_BYTES = 512 << 20
 """Ray would reserve a third of the memory. It moves what does not fit to disk."""
+_PIPE_BYTES = 1 << 20
+"""The most that Linux allows by default. Episodes then pass in a sixteenth as many pieces."""
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -49,7 +52,7 @@ class Driver:
             send(self._replies, Reply(JOINING, Outcome.of_error(error)))
             return
         self._has_joined.set()
-        send(self._replies, Reply(JOINING, Outcome(pickled(engine.workers))))
+        send(self._replies, Reply(JOINING, Outcome(Pickled.of(engine.workers))))
         shared: dict[int, Any] = {}
         while (message := self._inbox.get()) is not None:
             if isinstance(message, Task):
@@ -101,6 +104,11 @@ def _join(settings: Settings) -> Engine:
 
 
 if __name__ == "__main__":
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     # The pipes are moved out of reach, since Ray prints a cluster's troubles to standard output.
     driver = Driver(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
