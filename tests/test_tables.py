@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import spmn_planning as sp
-from spmn_planning.data import sheets
+from spmn_planning.data import delimited
 from spmn_planning.data.encoding import to_table
 
 ROLES = ("sky < take", "take", "comfort")
@@ -170,7 +170,7 @@ def test_a_slip_in_a_column_of_numbers_is_named():
 
 def test_a_long_file_is_read_in_pieces_that_agree(tmp_path, monkeypatch):
     """Each column looks like something else in its first piece than in its last."""
-    monkeypatch.setattr(sheets, "_CELLS_AT_ONCE", 400)
+    monkeypatch.setattr(delimited, "_CELLS_AT_ONCE", 400)
     columns = {
         "gap": ["1"] * 599 + [""],
         "word": ["1.50"] * 599 + ["none"],

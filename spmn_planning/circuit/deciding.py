@@ -11,7 +11,8 @@ from spmn_common.errors import InputError, listing
 from spmn_planning.circuit import passes
 from spmn_planning.circuit.arrays import MAX, NONE, SUM, Circuit
 from spmn_planning.circuit.queries import Queries
-from spmn_planning.data.schema import MISSING, Label, Schema
+from spmn_planning.data.schema import Schema
+from spmn_planning.data.variable import MISSING, Label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,8 +55,14 @@ class Situation:
     """The first decision that some evidence leaves open."""
 
     def __init__(self, circuit: Circuit, schema: Schema, queries: Queries, codes: Ints) -> None:
-        self._circuit, self._schema, self._queries, self._codes = circuit, schema, queries, codes
         self._index = index = _next_decision(schema, codes)
+        if index in schema.optional and codes[index - 1] == MISSING:
+            codes = codes.copy()
+            codes[index - 1] = _is_never_reached(circuit, schema, codes, flag=index - 1)
+        self._circuit = circuit
+        self._schema = schema
+        self._queries = queries
+        self._codes = codes
         self._rows = np.tile(codes, (schema.sizes[index], 1))
         self._rows[:, index] = np.arange(len(self._rows))
 
@@ -135,6 +142,16 @@ def _next_decision(schema: Schema, codes: Ints) -> int:
             f"so give {names[index]} too."
         )
     return index
+
+
+def _is_never_reached(circuit: Circuit, schema: Schema, codes: Ints, flag: int) -> bool:
+    """Whether the data has such cases, and none of them went on to the decision after the flag."""
+    is_unseen = (circuit.kind[circuit.owners()] == SUM) & (circuit.support == 0)
+    as_seen = circuit._replace(weight=np.where(is_unseen, 0, circuit.weight))
+    rows = np.tile(codes, (2, 1))
+    rows[:, flag] = 0, 1
+    goes_on, ends = evaluate(as_seen, schema, rows)[:, 0] > -np.inf
+    return ends and not goes_on
 
 
 def _differ(chances: Floats, pooled: Floats, rows: Ints) -> bool:

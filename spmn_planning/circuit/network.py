@@ -16,7 +16,8 @@ from spmn_planning.circuit.assessment import Assessment
 from spmn_planning.circuit.bundles import Bundle, flatten, lane_count, node_count
 from spmn_planning.circuit.queries import Queries
 from spmn_planning.circuit.routing import Routes
-from spmn_planning.data.schema import MISSING, Schema
+from spmn_planning.data.schema import Schema
+from spmn_planning.data.variable import MISSING
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +62,7 @@ class Network:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave out what is only cached."""
-        return Network, (self.bundles, self.schema, self.assessment, self.rows, self.strengths)
+        return Network, tuple(self._parts)
 
     @property
     def nodes(self) -> int:
@@ -138,12 +139,16 @@ class Network:
         return frame.iloc[0].rename("probability") if _is_single(given) else frame
 
     def expectation(self, variable: str, given: Cases = None) -> Any:
-        """A numeric variable's mean given the evidence: a number, or for a table an array."""
+        """A numeric variable's mean given the evidence: a number, or for a table an array.
+
+        The mean of a date or a time is text.
+        """
         described = self.schema.variables[self.schema.index(variable)]
         if not described.is_ordered:
             raise InputError(f"{described.name} is not a number, so it has no expectation.")
         means = self.distribution(variable, given).to_numpy() @ np.array(described.values, float)
-        return float(means) if _is_single(given) else means
+        shown = np.array([described.shown(each) for each in np.ravel(means).tolist()])
+        return shown.item() if _is_single(given) else shown
 
     def sample(self, rows: int = 1, given: Cases = None, seed: int | None = None) -> "pd.DataFrame":
         """Draw this many rows that agree with the evidence, or with each row of a table."""
@@ -169,7 +174,9 @@ class Network:
     def impute(self, data: "Data") -> "pd.DataFrame":
         """The table with each empty cell's likeliest label in it, or for a measurement its mean."""
         from spmn_planning.data.decoding import with_gaps_filled
+        from spmn_planning.data.frames import as_frame
 
+        data = as_frame(data)
         return with_gaps_filled(data, self.schema, self._cases(data)[0], self.queries.posteriors)
 
     def violations(self) -> list[str]:
@@ -181,8 +188,12 @@ class Network:
         return not self.violations()
 
     def save(self, path: PathLike) -> None:
-        """Write a model file, atomically."""
-        storage.write_network(path, self)
+        """Write a model file, atomically. One that would not load is refused."""
+        storage.write_network(path, self._parts)
+
+    @property
+    def _parts(self) -> storage.NetworkParts:
+        return storage.NetworkParts(*(getattr(self, name) for name in storage.NetworkParts._fields))
 
     def _situation(self, given: Evidence | None) -> deciding.Situation:
         codes = self.schema.encode_evidence(given or {})

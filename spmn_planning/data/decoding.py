@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from spmn_common.arrays import Floats, Ints
+from spmn_planning.data.cells import WHOLE_FLOATS, spell
 from spmn_planning.data.columns import Column
-from spmn_planning.data.frames import Data, as_frame, positions_of
-from spmn_planning.data.schema import MISSING, Schema
+from spmn_planning.data.frames import as_frame, positions_of, with_index
+from spmn_planning.data.schema import Schema
+from spmn_planning.data.variable import MISSING, Variable
 
 Posteriors = Callable[[Ints, Sequence[int]], list[Floats]]
 
@@ -23,48 +25,87 @@ def decode(rows: Ints, schema: Schema, given: Any, repeats: int = 1) -> pd.DataF
         named = {schema.names[schema.index(name)]: value for name, value in (given or {}).items()}
         known = pd.DataFrame(named, index=[0], columns=schema.names)
     else:
-        known = as_frame(given)
-    source, columns = np.arange(len(known)).repeat(repeats), {}
-    for variable, codes, position in zip(
-        schema.variables, rows.T, positions_of(known, schema, partial=True), strict=True
-    ):
-        values = pd.Series(variable.values).to_numpy()[codes]
+        known = with_index(as_frame(given), schema.names)
+    source = np.arange(len(known)).repeat(repeats)
+    positions = positions_of(known, schema, partial=True)
+    columns = {}
+    for variable, codes, position in zip(schema.variables, rows.T, positions, strict=True):
+        values = _exactly([variable.shown(each) for each in variable.values]).to_numpy()[codes]
         if position is not None:
             column = Column.of(variable.name, known.iloc[:, position])
-            own = column.cells(variable.is_quantity)[source]
-            is_own = variable.is_quantity | (column.codes(variable)[0] == MISSING)
+            is_own = variable.is_quantity or column.codes(variable)[0] == MISSING
             if (kept := (is_own & ~column.is_empty())[source]).any():
-                values = np.where(kept, own, values.astype(np.result_type(own, values)))
+                own = _quantities(column) if variable.is_quantity else column.cells(False)
+                values = _exactly(np.where(kept, own[source], values.astype(object))).to_numpy()
         columns[variable.name] = values
     return pd.DataFrame(columns, known.index[source])
 
 
 def with_gaps_filled(
-    data: Data, schema: Schema, rows: Ints, posteriors: Posteriors
+    frame: pd.DataFrame, schema: Schema, rows: Ints, posteriors: Posteriors
 ) -> pd.DataFrame:
     """A copy of the table, in which only the empty cells of the schema's variables change."""
-    frame = as_frame(data).copy()
-    positions = positions_of(frame, schema, partial=True)
-    gaps = {
-        index: empty
+    frame = frame.copy()
+    positions = positions_of(with_index(frame, schema.names), schema, partial=True)
+    columns = {
+        index: Column.of(schema.names[index], frame.iloc[:, position])
         for index, position in enumerate(positions)
-        if position is not None
-        and (empty := Column.of(schema.names[index], frame.iloc[:, position]).is_empty()).any()
+        if position is not None and position < frame.shape[1]
     }
+    gaps = {index: column.is_empty() for index, column in columns.items() if column.empty_cells}
     if not gaps:
         return frame
     gapped = np.any(list(gaps.values()), axis=0)
     found = posteriors(rows[gapped], list(gaps))
-    for (index, empty), chances in zip(gaps.items(), found, strict=True):
-        variable, chances = schema.variables[index], chances[empty[gapped]]
-        values = np.array(variable.values, object)
-        is_measured = variable.cuts or any(isinstance(each, float) for each in variable.labels)
-        original = frame.iloc[:, positions[index]]
-        cells = original.to_numpy(object, copy=True)
-        if is_measured:
-            # Text such as `38,5` would not read back beside the numbers that fill its gaps.
-            cells = Column.of(variable.name, original).cells(as_numbers=True).astype(object)
-        cells[empty] = chances @ values.astype(float) if is_measured else values[chances.argmax(1)]
-        filled = pd.Series(cells, frame.index).infer_objects()
+    for (index, is_empty), chances in zip(gaps.items(), found, strict=True):
+        variable, original = schema.variables[index], frame.iloc[:, positions[index]]
+        # Text such as `38,5` would not read back beside the numbers that fill its gaps.
+        cells = (
+            _quantities(columns[index])
+            if _is_measured(variable)
+            else original.to_numpy(object, copy=True)
+        )
+        cells[is_empty] = _guesses(variable, chances[is_empty[gapped]])
+        filled = _exactly(cells).set_axis(frame.index)
+        if isinstance(original.array, pd.arrays.DatetimeArray) and variable.kind == "date":
+            moments = pd.to_datetime(filled, format="ISO8601", utc=True).dt.as_unit(
+                original.dt.unit
+            )
+            filled = original.mask(is_empty, moments.dt.tz_convert(original.dt.tz))
         frame.isetitem(positions[index], filled)
     return frame
+
+
+def _is_measured(variable: Variable) -> bool:
+    has_fractions = any(isinstance(each, float) for each in variable.labels)
+    return variable.is_quantity and (bool(variable.cuts) or has_fractions)
+
+
+def _guesses(variable: Variable, chances: Floats) -> list[Any]:
+    """A measurement's mean, or else the likeliest value. A few dates have none in between."""
+    are_few_dates = (
+        variable.kind != "number" and variable.shown(variable.means[0]) in variable.labels
+    )
+    if _is_measured(variable) and not are_few_dates:
+        guesses = chances @ variable.values
+    else:
+        guesses = np.array(variable.values, object)[chances.argmax(axis=1)]
+    return [*map(variable.shown, guesses.tolist())]
+
+
+def _quantities(column: Column) -> np.ndarray:
+    """Each row's number, or its date or time as an answer would give it."""
+    if column.kind == "number":
+        return column.cells(as_numbers=True)
+    texts = [
+        None if np.isnan(each) else spell(each, column.kind) for each in column.numbers.tolist()
+    ]
+    return np.array([*texts, None], object)[column.rows]
+
+
+def _exactly(cells: Any) -> pd.Series:
+    """In the narrowest type that loses no digit."""
+    cells = pd.Series(cells, dtype=object)
+    inferred = cells.infer_objects()
+    is_rounded = inferred.dtype.kind == "f" and (inferred.abs() >= WHOLE_FLOATS).any()
+    return cells if is_rounded else inferred

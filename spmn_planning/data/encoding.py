@@ -5,16 +5,29 @@ import logging
 import numpy as np
 import pandas as pd
 
-from spmn_common.arrays import Bools, Ints, narrowest
+from spmn_common.arrays import Bools, Floats, Ints, narrowest
 from spmn_common.errors import InputError, listing
+from spmn_planning.data.binning import Outcomes
 from spmn_planning.data.columns import Column
-from spmn_planning.data.frames import Data, as_frame, column_names, columns_of, positions_of
-from spmn_planning.data.measurements import with_steps
+from spmn_planning.data.cut_off import continued
+from spmn_planning.data.frames import (
+    Data,
+    as_frame,
+    column_names,
+    column_position,
+    columns_of,
+    naming_source,
+    positions_of,
+    with_index,
+)
+from spmn_planning.data.labels import identifies, variable_of
 from spmn_planning.data.order import Names, Order, Roles, assign_roles
-from spmn_planning.data.schema import MISSING, Schema, Utility, Variable, match_name
+from spmn_planning.data.schema import Schema, Utility
 from spmn_planning.data.table import Table, group_rows, repeats_often
+from spmn_planning.data.unreached import is_sometimes_unreached, unearned_as_zero, with_no_choice
 from spmn_planning.data.unrolled import unrolled_table
-from spmn_rollouts.trajectories import Trajectories
+from spmn_planning.data.variable import MISSING, Variable
+from spmn_rollouts.trajectories import ENDED, Trajectories, at_step
 
 logger = logging.getLogger("spmn")
 
@@ -25,8 +38,13 @@ def to_table(
     decisions: Names = None,
     utility: Names = None,
     cost: Names = None,
+    *,
+    keep_last: int = 0,
 ) -> Table:
-    """Encode data for learning. Trajectories carry their own order; a frame needs to be told."""
+    """Encode data for learning. Trajectories carry their own order; a frame needs to be told.
+
+    Without an order, columns that only identify rows are left out, but never the `keep_last` last.
+    """
     if isinstance(data, Table):
         return data
     if isinstance(data, Trajectories):
@@ -35,9 +53,10 @@ def to_table(
                 "Trajectories carry their own order, decisions and utility. Give none."
             )
         return unrolled_table(data)
-    frame = as_frame(data)
+    frame = with_index(as_frame(data)) if order else as_frame(data)
     names = column_names(frame)
-    roles = assign_roles(names, order, decisions, utility, cost)
+    with naming_source(frame):
+        roles = assign_roles(names, order, decisions, utility, cost)
     used = {*roles.variables, *(position for position, _ in roles.utilities)}
     if left_out := [name for position, name in enumerate(names) if position not in used]:
         logger.warning(
@@ -45,12 +64,46 @@ def to_table(
         )
     series = columns_of(frame)
     columns = {position: Column.of(names[position], series[position]) for position in used}
-    needed = [columns[each] for each in sorted(used.difference(roles.variables) | roles.decisions)]
-    if (usable := _rows_with(needed)) is not None:
-        columns = {each: Column.of(names[each], series[each][usable]) for each in used}
-    if gaps := [columns[each].name for each in roles.variables if columns[each].empty_cells]:
+    if not order:
+        roles = roles._replace(
+            variables=_without_identifiers(columns, range(len(names) - keep_last))
+        )
+
+    def keep(usable: Bools) -> None:
+        for each in () if usable.all() else used:
+            series[each] = series[each][usable]
+            columns[each] = Column.of(names[each], series[each])
+
+    optional = _optional_decisions(columns, roles)
+    needed = [columns[each] for each in sorted(roles.decisions - optional)]
+    keep(_rows_with(needed, [each.is_empty() for each in needed]))
+    valued = [columns[each] for each, _ in roles.utilities]
+    signs = [-1 if each in roles.costs else 1 for each, _ in roles.utilities]
+    gains = [sign * each.as_utilities() for sign, each in zip(signs, valued, strict=True)]
+    gains = unearned_as_zero(gains, [columns[each].is_empty() for each in optional])
+    keep(usable := _rows_with(valued, [*map(np.isnan, gains)]))
+    gains = [each[usable] for each in gains] if not usable.all() else gains
+    observations = [columns[each] for each in roles.variables if each not in roles.decisions]
+    if gaps := [each.name for each in observations if each.empty_cells]:
         logger.warning("Empty cells are summed out, in: %s.", listing(gaps))
-    return _from_columns(columns, roles)
+    utilities = (
+        Utility(names[each], stage, each in roles.costs) for each, stage in roles.utilities
+    )
+    return _from_columns(columns, roles, tuple(utilities), gains)
+
+
+def _without_identifiers(columns: dict[int, Column], among: range) -> list[int]:
+    """The positions of the columns that do more than tell rows apart, with a notice."""
+    found = [each for each in among if identifies(columns[each], columns[each].counts.sum())]
+    names = listing(columns[each].name for each in found)
+    if len(found) == len(columns):
+        raise InputError(f"Every column only identifies rows: {names}.")
+    if found:
+        logger.warning(
+            "Columns that only identify rows are left out: %s. To keep one, name it in the order.",
+            names,
+        )
+    return sorted(columns.keys() - found)
 
 
 def encode_rows(
@@ -61,18 +114,23 @@ def encode_rows(
     An empty cell is MISSING. So is a label that the schema lacks, with a notice, and if the rows
     may be `partial`, a column that the data lacks. If `strict`, such a label is refused.
     """
-    frame = as_frame(data)
+    frame = with_index(as_frame(data), schema.names)
     positions = positions_of(frame, schema, partial)
     if (ready := _own_codes(frame, schema, positions)) is not None:
         return list(ready)
-    codes, strange = [], []
+    codes: list[Ints] = []
+    strange = []
     cells = [each for _, each in frame.items()]
     for variable, position in zip(schema.variables, positions, strict=True):
         absent = np.nan if partial else 0
         series = pd.Series(absent, frame.index) if position is None else cells[position]
-        column, has_new = Column.of(variable.name, series).codes(variable)
-        codes.append(column)
+        column = Column.of(variable.name, series)
+        own, has_new = column.codes(variable)
+        if not partial and len(codes) in schema.optional:
+            own = np.where(column.is_empty(), len(variable.labels) - 1, own)
+        codes.append(own)
         strange += [variable] * has_new
+    schema.settle_flags(codes)
     if strange and strict:
         raise InputError(f"Column '{strange[0].name}' has a value that the data never had.")
     for is_quantity, fate in ((False, "missing"), (True, "the nearest number seen")):
@@ -99,12 +157,15 @@ def encode_table(data: Data, schema: Schema, in_order: bool = False) -> Table:
     """Further rows for a table of this schema."""
     if isinstance(data, Table):
         return data
-    frame = as_frame(data)
-    names, utilities = column_names(frame), []
-    for each in schema.utilities:
-        column = Column.of(each.name, frame.iloc[:, match_name("column", each.name, names)])
-        utilities.append(column.as_numbers() * (-1 if each.is_cost else 1))
-    table = Table.from_columns(schema, encode_rows(frame, schema), utilities, in_order)
+    frame = as_frame(continued(data) if isinstance(data, Trajectories) else data)
+    codes = encode_rows(frame, schema)
+    utilities = [
+        Column.of(each.name, frame.iloc[:, column_position(frame, each.name)]).as_utilities()
+        * (-1 if each.is_cost else 1)
+        for each in schema.utilities
+    ]
+    utilities = unearned_as_zero(utilities, [codes[each - 1] == 1 for each in schema.optional])
+    table = Table.from_columns(schema, codes, utilities, in_order)
     unusable = np.isnan(table.utilities).any(axis=0)
     unusable |= (table.codes[list(schema.decisions)] == MISSING).any(axis=0)
     if unusable.all():
@@ -131,43 +192,62 @@ def _own_codes(frame: pd.DataFrame, schema: Schema, positions: list[int | None])
     return values.astype(narrowest(0, schema.sizes.max()), order="C") if fits else None
 
 
-def _rows_with(needed: list[Column]) -> Bools | None:
-    """The rows that have all of these cells, with a notice. None if that is all of them."""
-    gapped = [column for column in needed if column.empty_cells]
+def _optional_decisions(columns: dict[int, Column], roles: Roles) -> set[int]:
+    """The later decisions that some rows never reached, unless the table flags those itself."""
+    if any(each.name.startswith(ENDED) for each in columns.values()):
+        return set()
+    places = [place for place, each in enumerate(roles.variables) if each in roles.decisions]
+    ordered = [columns[each] for each in roles.variables]
+    utilities = [columns[each] for each, _ in roles.utilities]
+    return {
+        roles.variables[place]
+        for place in places[1:]
+        if is_sometimes_unreached(ordered[place], ordered[:place] + utilities)
+    }
+
+
+def _rows_with(needed: list[Column], empty: list[Bools]) -> Bools:
+    """Which rows have all of these cells, with a notice. True alone if that is all of them."""
+    gapped = [column for column, rows in zip(needed, empty, strict=True) if rows.any()]
     if not gapped:
-        return None
-    empty = np.any([column.is_empty() for column in gapped], axis=0)
+        return np.array(True)
+    is_gapped = np.any(empty, axis=0)
     names = " or ".join(f"'{column.name}'" for column in gapped)
-    if empty.all():
+    if is_gapped.all():
         raise InputError(f"In every row, {names} is empty.")
     logger.warning(
         "A row in which %s is empty says nothing about the policy, so %d are left out: row %s.",
         names,
-        empty.sum(),
-        listing(gapped[0].row_names[empty]),
+        is_gapped.sum(),
+        listing(gapped[0].row_names[is_gapped]),
     )
-    return ~empty
+    return ~is_gapped
 
 
-def _from_columns(columns: dict[int, Column], roles: Roles) -> Table:
-    utilities = [
-        Utility(columns[each].name, stage, each in roles.costs) for each, stage in roles.utilities
-    ]
-    gains = [
-        columns[each].as_numbers() * (-1 if each in roles.costs else 1)
-        for each, _ in roles.utilities
-    ]
+def _from_columns(
+    columns: dict[int, Column], roles: Roles, utilities: tuple[Utility, ...], gains: list[Floats]
+) -> Table:
+    """From the last variable to the first, so that each is binned knowing the next decision."""
     variables: list[Variable] = []
     codes: list[Ints] = []
-    next_choice = None
+    stage = len(roles.decisions)
+    outcomes = None
     for position in reversed(roles.variables):
-        column = columns.pop(position)
-        variable = column.variable(position in roles.decisions)
-        if variable.cuts and next_choice is not None:
-            variable = with_steps(variable, column.as_numbers(), next_choice, np.sum(gains, axis=0))
+        column, is_decision = columns.pop(position), position in roles.decisions
+        variable = variable_of(column, is_decision, outcomes)
+        own = column.codes(variable)[0]
+        is_optional = is_decision and column.empty_cells > 0
+        if is_optional:
+            logger.warning("Where '%s' is empty, the case never reached it.", column.name)
+            variable, own = with_no_choice(variable, own)
+        if is_decision:
+            stage -= 1
+            outcomes = Outcomes(own, np.sum(gains, axis=0))
         variables.insert(0, variable)
-        codes.insert(0, column.codes(variable)[0])
-        next_choice = codes[0] if variable.is_decision else next_choice
+        codes.insert(0, own)
+        if is_optional:
+            variables.insert(0, Variable(at_step(ENDED, stage), (0, 1)))
+            codes.insert(0, (own == len(variable.labels) - 1).view(np.int8))
     if not utilities and all(set(each.labels) <= {0, 1} for each in variables):
         # In a binary table, a flag that training never raised can still be raised.
         for index, each in enumerate(variables):
@@ -175,4 +255,4 @@ def _from_columns(columns: dict[int, Column], roles: Roles) -> Table:
                 kind = type(each.labels[0])
                 variables[index] = Variable(each.name, (kind(0), kind(1)))
                 codes[index] = np.where(codes[index] == MISSING, MISSING, int(each.labels[0]))
-    return Table.from_columns(Schema(tuple(variables), tuple(utilities)), codes, gains)
+    return Table.from_columns(Schema(tuple(variables), utilities), codes, gains)

@@ -1,17 +1,29 @@
-"""Where a sheet's table starts, and whether it has a header."""
+"""Where a sheet's table starts and ends, and whether it has a header."""
 
+import functools
+import itertools
+import logging
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from spmn_planning.data.schema import NOT_AVAILABLE, as_number, fold
+from spmn_planning.data.cells import NOT_AVAILABLE, read_cells
+from spmn_planning.data.frames import check_table_size
+from spmn_planning.data.words import fold
+
+logger = logging.getLogger("spmn")
 
 SAMPLE_ROWS = 500
-_DIGITS = re.compile(r"[-+\u2212]?[\d\s.,]*\d([eE][-+]?\d+)?")
+_TOTAL = re.compile(r"((grand|overall) )?(totals?|totale|totaal|sum|summe|gesamt|average|mean):?")
 
 Cells = list[str]
+Body = Callable[[int, list[Cells]], Iterator[pd.DataFrame]]
+"""Reads what follows some skipped rows, given a sample of it that is as wide as the table."""
 
 
 class Layout(NamedTuple):
@@ -20,7 +32,72 @@ class Layout(NamedTuple):
     has_header: bool
 
 
-def find_layout(rows: list[Cells], header: bool | None) -> Layout:
+def named_tables(
+    path: Path,
+    rows: Iterable[Cells],
+    body: Body,
+    header: bool | None,
+) -> Iterator[pd.DataFrame]:
+    """Name the columns, and leave out titles and empty rows."""
+    numbered = ((number, [cell.strip() for cell in row]) for number, row in enumerate(rows, 1))
+    sample = list(itertools.islice((each for each in numbered if any(each[1])), SAMPLE_ROWS))
+    if not sample:
+        raise ValueError("it is empty.")
+    check_table_size(path, len(sample), width := max(len(cells) for _, cells in sample))
+    titles, has_header = _find_layout([cells for _, cells in sample], header)
+    number, first_row = sample[titles]
+    if titles:
+        logger.info("%s: the table starts in row %d, under a title.", path, number)
+    if not has_header and header is None:
+        logger.info("%s has no header, so its columns are called 0, 1, 2 and so on.", path)
+
+    skipped = number - (not has_header)
+    # A separator at the end of each line leaves a last column that is never filled.
+    used = max(index for _, cells in sample for index, cell in enumerate(cells, 1) if cell)
+    names = first_row if has_header else [str(index) for index in range(max(used, width - 1))]
+    for frame in body(skipped, [cells + [""] * (width - len(cells)) for _, cells in sample]):
+        frame.index += skipped + 1
+        yield _without_total(path, _named(path, frame, names))
+
+
+def _named(path: Path, frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    is_blank = pd.Series(True, frame.index)
+    for position in frame:
+        blank = _blank_cells(frame[position])
+        is_blank &= blank
+        if position >= len(names) and not blank.all():
+            raise ValueError(f"line {blank.idxmin()} has more cells than the header.")
+        if position < len(names) and not (names[position] or blank.all()):
+            logger.warning("%s: column %d has no name, and is left out.", path, position + 1)
+    kept = {position: name for position, name in enumerate(names) if name}
+    frame = frame[list(kept)].set_axis(list(kept.values()), axis=1)
+    return frame[~is_blank.to_numpy()] if is_blank.any() else frame
+
+
+def _blank_cells(column: pd.Series) -> pd.Series:
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column.fillna("").astype(str).str.strip() == ""
+    blanks = column.cat.categories.astype(str).str.strip() == ""
+    return column.cat.codes.isin([-1, *blanks.nonzero()[0]]) if blanks.any() else column.isna()
+
+
+def _without_total(path: Path, frame: pd.DataFrame) -> pd.DataFrame:
+    """A last row that starts with a word such as Total, which no other row has, is no case."""
+    cells = (
+        [fold(str(each)) for each in frame.iloc[-1].astype(object).fillna("")]
+        if len(frame) > 1
+        else []
+    )
+    filled = [position for position, cell in enumerate(cells) if cell]
+    if not (filled and _TOTAL.fullmatch(cells[filled[0]])):
+        return frame
+    if cells[filled[0]] in {fold(str(each)) for each in frame.iloc[:-1, filled[0]].unique()}:
+        return frame
+    logger.warning("%s: row %d sums up the others, and is left out.", path, frame.index[-1])
+    return frame.iloc[:-1]
+
+
+def _find_layout(rows: list[Cells], header: bool | None) -> Layout:
     """Judge by a sheet's first rows that are not empty, unless `header` settles it.
 
     The table starts at the first row that reaches as far to the right as most do.
@@ -57,8 +134,10 @@ def _is_data(row: Cells, below: list[Cells]) -> bool:
     return votes > 0 and not (unseen_numbers and _counts_up(row))
 
 
+@functools.lru_cache(maxsize=4096)
 def _is_number(cell: str) -> bool:
-    return as_number(cell) is not None or bool(_DIGITS.fullmatch(cell))
+    """Or a date or a time."""
+    return read_cells([cell]).meanings != [None]
 
 
 def _counts_up(row: Cells) -> bool:

@@ -1,24 +1,53 @@
 """A table with one row per step, as trajectories."""
 
+import functools
 import logging
 import re
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.errors import InputError, listing
-from spmn_planning.data.columns import Column
-from spmn_planning.data.frames import as_frame, column_names
+from spmn_planning.data.binning import Binning
+from spmn_planning.data.cells import WHOLE_FLOATS
+from spmn_planning.data.columns import MAX_LABELS, Column
+from spmn_planning.data.frames import as_frame, column_names, column_position, with_index
+from spmn_planning.data.hindsight import known_only_afterwards
+from spmn_planning.data.labels import holds_labels, identifies, variable_of
 from spmn_planning.data.order import Names
-from spmn_planning.data.schema import fold, match_name
+from spmn_planning.data.table import group_rows
+from spmn_planning.data.variable import Variable
+from spmn_planning.data.words import fold
 from spmn_rollouts.trajectories import Labels, Trajectories
 
 logger = logging.getLogger("spmn")
 
-_TERMINATED, _TRUNCATED = ("terminated", "terminal"), ("truncated", "timeout")
+_ENDINGS = re.compile(
+    r"(?:is[ _]?)?(?:(?P<terminated>terminated|terminals?|terminations?)"
+    r"|(?P<truncated>truncated|truncations?|time[ _]?outs?|timelimit\.truncated)"
+    r"|(?P<done>dones?|(?<=is_)last))"
+)
 _NEXT = re.compile(r"next[ _.-]?(.+)|(.+?)[ _.-]?next")
+_OWN_PREFIX = "obs."
+"""Of the observations in a table that `Trajectories.to_frame` made."""
+_NOTHING = "(nothing)"
+"""The observation of a table that has none."""
+
+
+@dataclass(frozen=True)
+class StepRoles:
+    """The names of the columns that make a table of steps into episodes."""
+
+    episode: str
+    step: str
+    action: str
+    reward: str
+    observations: tuple[str, ...]
+    labelled: tuple[str, ...] = ()
+    """Those that hold labels, even in a table where all of them look like numbers."""
 
 
 def as_trajectories(data: object) -> Trajectories:
@@ -36,140 +65,283 @@ def from_table(
 ) -> Trajectories:
     """Each row holds what was observed, the action then taken, and the reward that it earned.
 
-    The arguments name the columns. By default the observations are all the others, except for:
+    The arguments name the columns, or levels of the index. By default the observations are all the
+    other columns, except for:
 
     - `terminated` and `truncated`, or `done`, which say how an episode ended. Without them, one
       as long as the longest counts as truncated, and a shorter one as terminated.
     - `next_NAME`, which gives an episode's final observation. So does a last row with no action.
+    - Any that only identifies a row or an episode, or gives away the step's own outcome.
     """
-    sheet = _Sheet(as_frame(table))
-    which, when, choices, rewards = map(sheet.take, (episode, step, action, reward))
-    flags = {
-        name: sheet.take(name) for name in (*_TERMINATED, *_TRUNCATED, "done") if sheet.has(name)
-    }
-    following = sheet.take_next()
-    listed = observations.split(",") if isinstance(observations, str) else observations
-    seen = [sheet.take(name.strip()) for name in listed or sheet.rest()]
-    if not seen:
-        raise InputError("The table has no column left to be an observation.")
-    if left_out := sheet.rest():
-        logger.warning("Columns that are not named are left out: %s.", listing(left_out))
-    for column in (which, when, *seen):
-        column.refuse_empty(np.ones(len(which.rows), bool))
+    sheet = _Sheet(table, episode, step, action, reward)
+    return sheet.episodes(sheet.roles(observations))
 
-    order, is_last = _in_order(which, when)
-    is_step = ~(choices.is_empty()[order] & is_last)
-    steps = order[is_step]
-    for column in (choices, rewards):
-        column.refuse_empty(np.isin(np.arange(len(order)), steps))
-    number = np.append(0, is_last.cumsum()[:-1])
-    lengths = np.bincount(number[is_step], minlength=number[-1] + 1)
-    terminated = _terminated(
-        {name: each.as_numbers()[order] > 0 for name, each in flags.items()}, number, lengths
-    )
 
-    # An episode whose last row has an action needs one more row, for its final observation.
-    has_next = all(fold(column.name) in following for column in seen)
-    rows = np.arange(len(order)).repeat(1 + (is_last & is_step))
-    is_added = np.diff(rows, prepend=-1) == 0
-    columns = {}
-    for column in seen:
-        cells = sheet.cells(column).iloc[order[rows]].astype(object)
-        if has_next:
-            final = following[fold(column.name)].iloc[order[rows]].to_numpy(object)
-            is_given = is_added & ~Column.of(column.name, pd.Series(final)).is_empty()
-            cells = cells.mask(is_given, final)
-        columns[column.name.removeprefix("obs.")] = _values(
-            Column.of(column.name, cells.infer_objects())
-        )
-    names = choices.variable(is_decision=True)
-    return Trajectories.from_steps(
-        np.column_stack([values for _, values in columns.values()]),
-        choices.codes(names)[0][steps],
-        rewards.as_numbers()[steps],
-        lengths,
-        None,
-        problem="a table",
-        observation_labels={name: labels for name, (labels, _) in columns.items()},
-        action_names=names.labels,
-        terminated=terminated,
-        has_final_observations=has_next or not (is_step[is_last] & ~terminated).any(),
-    )
+def find_roles(
+    table: Any,
+    *,
+    episode: str = "episode",
+    step: str = "step",
+    action: str = "action",
+    reward: str = "reward",
+    observations: Names = None,
+) -> StepRoles:
+    """The roles under which `from_table` reads this table."""
+    return _Sheet(table, episode, step, action, reward).roles(observations)
+
+
+def read_steps(table: Any, roles: StepRoles) -> Trajectories:
+    """Read a table as an earlier one was read. Columns without a role are ignored."""
+    return _Sheet(table, roles.episode, roles.step, roles.action, roles.reward).episodes(roles)
+
+
+class _Order(NamedTuple):
+    """[rows], by episode and step."""
+
+    rows: Ints
+    episode: Ints
+    is_last: Bools
+    is_step: Bools
+    """False for a last row that holds only the final observation."""
 
 
 class _Sheet:
-    """Hands out each column once."""
-
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame, self._names = frame, column_names(frame)
+    def __init__(self, table: Any, episode: str, step: str, action: str, reward: str) -> None:
+        self._frame = with_index(as_frame(table))
+        self._names = column_names(self._frame)
+        self._columns: dict[int, Column] = {}
         self._taken = {index for index, name in enumerate(self._names) if name == "action_mask"}
+        self._episode, self._step, self._action, self._reward = map(
+            self._take, (episode, step, action, reward)
+        )
+        self._endings = {
+            str(match.lastgroup): self._take(name)
+            for name in self._rest()
+            if (match := _ENDINGS.fullmatch(fold(name))) and self._is_flag(name)
+        }
+        folded = set(map(fold, self._rest()))
+        self._following = {
+            base: self._take(name)
+            for name in self._rest()
+            if (match := _NEXT.fullmatch(fold(name))) and (base := match[1] or match[2]) in folded
+        }
 
-    def has(self, name: str) -> bool:
-        return name in map(fold, self.rest())
+    def roles(self, observations: Names) -> StepRoles:
+        listed = observations.split(",") if isinstance(observations, str) else observations
+        seen = [self._column(name.strip()) for name in listed or self._rest()]
+        if not listed:
+            seen = self._known_in_advance(seen)
+        elif left_out := [each for each in self._rest() if self._column(each) not in seen]:
+            logger.warning("Columns that are not named are left out: %s.", listing(left_out))
+        labelled = [each.name for each in seen if holds_labels(each, is_decision=False)]
+        labelled += [self._action.name] * holds_labels(self._action, is_decision=True)
+        return StepRoles(
+            self._episode.name,
+            self._step.name,
+            self._action.name,
+            self._reward.name,
+            tuple(each.name for each in seen),
+            tuple(labelled),
+        )
 
-    def rest(self) -> list[str]:
+    def episodes(self, roles: StepRoles) -> Trajectories:
+        seen = [self._take(name) for name in roles.observations]
+        order = self._order
+        for column in seen:
+            column.refuse_empty(np.ones(len(order.rows), bool))
+        steps = order.rows[order.is_step]
+        lengths = np.bincount(order.episode[order.is_step], minlength=order.episode[-1] + 1)
+        terminated = self._terminated(lengths)
+
+        # An episode whose last row has an action needs one more row, for its final observation.
+        rows = order.rows.repeat(1 + (order.is_last & order.is_step))
+        has_next = all(fold(column.name) in self._following for column in seen)
+        observed = {} if seen else {_NOTHING: _Observed((0, 1), np.zeros(len(rows)))}
+        for column in seen:
+            whole = self._with_finals(column, rows, has_next)
+            name = column.name.removeprefix(_OWN_PREFIX)
+            observed[name] = _observed(whole, column.name in roles.labelled)
+        actions = variable_of(self._action, True, as_labels=self._action.name in roles.labelled)
+        return Trajectories.from_steps(
+            np.column_stack([each.values for each in observed.values()]),
+            self._action.codes(actions)[0][steps],
+            self._reward.as_utilities()[steps],
+            lengths,
+            None,
+            problem="a table",
+            observation_labels={name: each.labels for name, each in observed.items()},
+            action_names=_storable(actions),
+            terminated=terminated,
+            has_final_observations=has_next
+            or not (order.is_step[order.is_last] & ~terminated).any(),
+        )
+
+    def _rest(self) -> list[str]:
         return [name for index, name in enumerate(self._names) if index not in self._taken]
 
-    def take(self, name: str) -> Column:
-        position = match_name("column", name, self._names)
-        if position in self._taken:
+    def _cells(self, name: str) -> pd.Series:
+        return self._frame.iloc[:, column_position(self._frame, name)]
+
+    def _column(self, name: str) -> Column:
+        position = column_position(self._frame, name)
+        if position not in self._columns:
+            self._columns[position] = Column.of(self._names[position], self._cells(name))
+        return self._columns[position]
+
+    def _take(self, name: str) -> Column:
+        if (position := column_position(self._frame, name)) in self._taken:
             raise InputError(f"Column '{self._names[position]}' cannot have two roles.")
         self._taken.add(position)
-        return Column.of(self._names[position], self._frame.iloc[:, position])
+        return self._column(name)
 
-    def cells(self, column: Column) -> pd.Series:
-        return self._frame.iloc[:, self._names.index(column.name)]
+    def _is_flag(self, name: str) -> bool:
+        """An airport's `terminal` and a team's `timeouts` are observations."""
+        column = self._column(name)
+        is_binary = set(_truths(column)[column.counts > 0]) <= {0, 1}
+        return is_binary or fold(name) in ("terminated", "truncated", "done")
 
-    def take_next(self) -> dict[str, pd.Series]:
-        """The columns that hold another's next value, which would give the future away."""
-        found = {}
-        for name in self.rest():
-            match = _NEXT.fullmatch(fold(name))
-            if match and self.has(base := match[1] or match[2]):
-                found[base] = self.cells(self.take(name))
-        return found
+    def _known_in_advance(self, columns: list[Column]) -> list[Column]:
+        order = self._order
+        episodes = order.episode[-1] + 1
 
+        def is_identifier(column: Column) -> bool:
+            if identifies(column, len(order.rows)):
+                return True
+            if column.kind == "date" and column.distinct == len(order.rows):
+                return True
+            pairs = group_rows([order.episode, column.rows[order.rows]], len(order.rows))[1]
+            return len(pairs) == episodes and identifies(column, episodes)
 
-def _in_order(which: Column, when: Column) -> tuple[Ints, Bools]:
-    """The rows by episode and step, and which of them ends its episode."""
-    is_number = np.isfinite(which.numbers[which.counts > 0]).all()
-    episode = pd.factorize(which.cells(bool(is_number)))[0]
-    times = when.as_numbers()
-    order = np.lexsort([times, episode])
-    is_last = np.append(np.diff(episode[order]) != 0, True)
-    gaps = np.diff(times[order])
-    stride = np.median(gaps[~is_last[:-1]]) if not is_last.all() else 1
-    if (is_odd := ~is_last[:-1] & ((gaps == 0) | ~np.isclose(gaps, stride))).any():
-        before, row = order[is_odd.argmax() :][:2]
-        raise InputError(
-            f"Row {when.row_names[row]}, column '{when.name}': {times[row]:g} follows "
-            f"{times[before]:g} in its episode, so a step is missing or repeated."
+        doubted = [each for each in columns if not each.name.startswith(_OWN_PREFIX)]
+        identifiers = [each for each in doubted if is_identifier(each)]
+        outcomes = known_only_afterwards(
+            [each for each in doubted if each not in identifiers],
+            self._action,
+            self._reward,
+            order.rows[order.is_step],
+            np.diff(order.episode[order.is_step], prepend=-1) > 0,
         )
-    return order, is_last
+        for found, reason in (
+            (identifiers, "only identify rows or episodes"),
+            (outcomes, "give away a step's own outcome"),
+        ):
+            if found:
+                logger.warning(
+                    "Columns that %s are left out: %s. To keep one, name it as an observation.",
+                    reason,
+                    listing(each.name for each in found),
+                )
+        return [each for each in columns if each not in identifiers + outcomes]
+
+    @functools.cached_property
+    def _order(self) -> _Order:
+        for column in (self._episode, self._step):
+            column.refuse_empty(np.ones(len(column.rows), bool))
+        # As text, no two names are alike but for the digits that a number would lose.
+        names = self._cells(self._episode.name)
+        episode = pd.factorize(
+            names if names.dtype.kind in "iu" else names.astype(str).str.strip()
+        )[0]
+        times = _times(self._step)
+        rows = np.lexsort([times, episode])
+        is_last = np.append(np.diff(episode[rows]) != 0, True)
+        _check_gaps(self._step, rows, np.where(is_last[:-1], np.nan, np.diff(times[rows])))
+        is_step = ~(self._action.is_empty()[rows] & is_last)
+        for column in (self._action, self._reward):
+            column.refuse_empty(np.isin(np.arange(len(rows)), rows[is_step]))
+        return _Order(rows, episode[rows], is_last, is_step)
+
+    def _terminated(self, lengths: Ints) -> Bools:
+        order = self._order
+        raised = {}
+        for ending, column in self._endings.items():
+            if np.isnan(_truths(column)[column.counts > 0]).any():
+                column.as_numbers()
+            is_raised = np.append(_truths(column), 0)[column.rows[order.rows]] > 0
+            raised[ending] = np.bincount(order.episode, is_raised) > 0
+        if "terminated" in raised:
+            return raised["terminated"]
+        if "truncated" not in raised:
+            raised["truncated"] = lengths == lengths.max()
+            logger.warning(
+                "There is no column 'terminated', so episodes of %d steps count as cut off, and "
+                "shorter ones as over.",
+                lengths.max(),
+            )
+        return raised.get("done", True) & ~raised["truncated"]
+
+    def _with_finals(self, column: Column, rows: Ints, has_next: bool) -> Column:
+        cells = self._cells(column.name).iloc[rows]
+        if has_next:
+            following = self._following[fold(column.name)]
+            is_given = (np.diff(rows, prepend=-1) == 0) & ~following.is_empty()[rows]
+            finals = self._cells(following.name).to_numpy(object)[rows]
+            cells = cells.astype(object).mask(is_given, finals)
+        return Column.of(column.name, cells)
 
 
-def _terminated(flags: dict[str, Bools], number: Ints, lengths: Ints) -> Bools:
-    def raised(names: tuple[str, ...]) -> Bools | None:
-        given = [np.bincount(number, flags[name]) > 0 for name in names if name in flags]
-        return given[0] if given else None
-
-    if (terminated := raised(_TERMINATED)) is not None:
-        return terminated
-    done, truncated = raised(("done",)), raised(_TRUNCATED)
-    if truncated is None:
-        truncated = lengths == lengths.max()
-        logger.warning(
-            "There is no column 'terminated', so episodes of %d steps count as cut off, and "
-            "shorter ones as over.",
-            lengths.max(),
-        )
-    return ~truncated if done is None else done & ~truncated
+class _Observed(NamedTuple):
+    labels: Labels
+    values: Floats
+    """[rows]: numbers, or indices into the labels."""
 
 
-def _values(column: Column) -> tuple[Labels, Floats]:
-    variable = column.variable(is_decision=False)
-    if variable.is_ordered and set(variable.labels) - {0, 1}:
-        return None, column.as_numbers()
+def _observed(column: Column, as_labels: bool) -> _Observed:
+    if column.kind != "number" and not (as_labels or holds_labels(column, is_decision=False)):
+        # Dates travel as text, which the learners bin again.
+        moments = column.as_numbers(column.kind)
+        distinct, counts = np.unique(moments, return_counts=True)
+        variable = Binning(MAX_LABELS // 2).fit(column.name, distinct, counts, column.kind)
+        labels = tuple(str(variable.shown(each)) for each in variable.values)
+        return _Observed(labels, column.codes(variable)[0])
+    variable = variable_of(column, is_decision=False, as_labels=as_labels)
     if variable.is_ordered:
-        return (0, 1), column.as_numbers()
-    return tuple(map(str, variable.labels)), column.codes(variable)[0]
+        return _Observed((0, 1) if set(variable.labels) <= {0, 1} else None, column.as_numbers())
+    return _Observed(tuple(map(str, variable.labels)), column.codes(variable)[0])
+
+
+def _storable(actions: Variable) -> tuple[Any, ...]:
+    """A file of trajectories holds long codes as text."""
+    is_long = any(
+        not isinstance(each, str) and abs(each) >= WHOLE_FLOATS for each in actions.labels
+    )
+    return tuple(map(str, actions.labels)) if is_long else actions.labels
+
+
+def _truths(column: Column) -> Floats:
+    """Each value as a number, with yes and no as 1 and 0."""
+    if not column.has_words:
+        return column.numbers
+    words = {"yes": 1.0, "no": 0.0}
+    pairs = zip(column.texts, column.numbers, strict=True)
+    return np.array([words.get(fold(text), number) for text, number in pairs])
+
+
+def _times(step: Column) -> Floats:
+    """Each row's step. Long whole numbers are counted from the least, to keep their last digits."""
+    times = step.as_numbers(step.kind)
+    if np.abs(times).max() < WHOLE_FLOATS:
+        return times
+    exact = step.cells(as_numbers=True)
+    return (exact - exact.min()).astype(float)
+
+
+def _check_gaps(step: Column, rows: Ints, gaps: Floats) -> None:
+    """`gaps` lie between successive rows, and are NaN between episodes."""
+    if np.isnan(gaps).all():
+        return
+    stride = np.nanmedian(gaps)
+    if step.kind == "number":
+        is_odd = (gaps == 0) | (np.abs(gaps - stride) > 1e-5 * stride)
+    else:
+        # Months, working days and visits are unevenly spaced, so only a repeat is surely wrong.
+        is_odd = gaps == 0
+        if np.nanmax(gaps) > 1.5 * stride:
+            logger.warning("Column '%s' has uneven gaps. Each row counts as one step.", step.name)
+    if is_odd.any():
+        before, row = rows[is_odd.argmax() :][:2]
+        earlier, later = (step.texts[step.rows[each]] for each in (before, row))
+        raise InputError(
+            f"Row {step.row_names[row]}, column '{step.name}': {later} follows {earlier} in its "
+            "episode, so a step is missing or repeated."
+        )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spmn_common.errors import InputError
-from spmn_planning.data.schema import match_name
+from spmn_planning.data.words import match_name
 
 Names = str | Sequence[str] | None
 """A list of names, or one string of them with commas between."""

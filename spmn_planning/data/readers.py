@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from spmn_common.errors import InputError
 from spmn_common.files import PathLike
-from spmn_planning.data.frames import check_table_size
+from spmn_planning.data import parquet
 from spmn_planning.data.text_files import explained, magic_of
 from spmn_rollouts.trajectories import Trajectories, holds_trajectories, load_trajectories
 
 PART_ROWS = 100_000
-_PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
+_ZIP = b"PK\x03\x04"
+_MINARI_HEADERS = ("data/metadata.json", "metadata.json")
 
 
 def read_data(
@@ -26,12 +26,13 @@ def read_data(
 ) -> Trajectories | pd.DataFrame:
     """Read trajectories, a Minari folder, or a table: Parquet, xlsx, or text, gzipped or not.
 
-    The rows of a sheet or a text file are named by their number in it, and cells stay text.
+    A folder of Parquet parts is one table. The rows of a sheet or a text file are named by their
+    number in it. Text stays text, and a workbook's numbers stay numbers.
 
     Args:
         header: Whether the table's first row names its columns. By default, this is detected.
             Without a header they are called 0, 1, 2 and so on.
-        sheet: The name of a workbook's sheet. By default, the first that is not empty.
+        sheet: The name of a workbook's sheet. By default, the first visible one with a table.
         encoding: That of a text file, such as `cp1251`. By default, this is detected.
     """
     return next(_parts(path, header, sheet, encoding, None, None))
@@ -57,36 +58,32 @@ def _parts(
     rows: int | None,
     steps: int | None,
 ) -> Iterator[Trajectories | pd.DataFrame]:
-    file = Path(path)
-    if file.is_dir():
+    source = Path(path)
+    is_folder = source.is_dir()
+    if is_folder and any((source / each).is_file() for each in _MINARI_HEADERS):
         from spmn_rollouts.minari_sets import from_minari
 
-        yield from_minari(file)
+        yield from_minari(source)
         return
-    magic = magic_of(path)
+    magic = parquet.MAGIC if is_folder else magic_of(path)
     if sheet is not None and magic != _ZIP:
         raise InputError(f"{path} is not a workbook, so it has no sheet '{sheet}'.")
     with explained(path, pa.ArrowException):
-        if magic == _PARQUET and holds_trajectories(file):
-            yield from load_trajectories(file, steps)
-        elif magic == _PARQUET:
-            yield from _read_parquet(file, rows)
+        # Their libraries take longer to import than most Parquet files take to read.
+        if magic == _ZIP:
+            from spmn_planning.data.workbooks import read_workbook
+
+            yield from read_workbook(source, header, sheet)
+        elif magic != parquet.MAGIC:
+            from spmn_planning.data.delimited import read_delimited
+
+            yield from read_delimited(source, header, encoding, rows)
+        elif not (files := parquet.parts_in(source) if is_folder else [source]):
+            raise InputError(f"{path} holds neither Parquet files nor a Minari data set.")
+        elif not any(map(holds_trajectories, files)):
+            yield from parquet.read_parquet(source, files, rows)
+        elif len(files) > 1 and steps is None:
+            raise InputError(f"{path} holds several files of trajectories. Name one of them.")
         else:
-            # Its libraries take longer to import than most Parquet files take to read.
-            from spmn_planning.data import sheets
-
-            if magic == _ZIP:
-                yield from sheets.read_workbook(file, header, sheet)
-            else:
-                yield from sheets.read_delimited(file, header, encoding, rows)
-
-
-def _read_parquet(path: Path, rows: int | None) -> Iterator[pd.DataFrame]:
-    with (
-        pq.ParquetFile(path, page_checksum_verification=True) as file,
-        explained(path, KeyError, TypeError),
-    ):
-        check_table_size(path, rows or file.metadata.num_rows, file.metadata.num_columns)
-        for part in file.iter_batches(rows) if rows else [file.read()]:
-            part.validate(full=True)
-            yield part.to_pandas()
+            for file in files:
+                yield from load_trajectories(file, steps)

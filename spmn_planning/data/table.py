@@ -7,9 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from spmn_common.arrays import Bools, Floats, Ints, narrowest
+from spmn_common.errors import TooLargeError
 from spmn_common.row_index import RowIndex
 from spmn_planning.data.schema import MISSING, Schema
 
+MAX_UTILITY = 1e100
+"""Sums of squares of utilities must stay far inside a float."""
 _PROBED_ROWS = 50_000
 
 
@@ -44,6 +47,8 @@ class Table:
         for row, column in zip(matrix, codes, strict=True):
             row[:] = column[example]
         values = np.array([column[example] for column in utilities], float)
+        if (np.abs(values) > MAX_UTILITY).any():
+            raise TooLargeError(f"A utility is past the limit of {MAX_UTILITY:g}.")
         return cls(schema, matrix, values.reshape(-1, len(counts)), counts)
 
     def __len__(self) -> int:

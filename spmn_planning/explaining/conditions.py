@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from spmn_planning.data.schema import Variable
+from spmn_planning.data.variable import Variable
 
 _LEAST_RANGE_SIZE = 5
 """Fewer numbers than this are listed, not given as a range."""
@@ -13,10 +13,12 @@ def describe_values(variable: Variable, codes: Collection[int]) -> str:
     name, labels, low, high = variable.name, variable.labels, min(codes), max(codes)
     is_run = variable.is_ordered and len(codes) == high - low + 1
     if is_run and (variable.cuts or (len(codes) > 1 and len(labels) >= _LEAST_RANGE_SIZE)):
-        ends = [f"{end:.15g}" for end in variable.cuts or labels]
+        # A number's range has its upper end, and a period its start.
+        after, before = ("<", "<=") if variable.kind == "number" else ("<=", "<")
         if high == len(labels) - 1:
-            return f"{name} > {ends[low - 1]}"
-        return f"{ends[low - 1]} < " * (low > 0) + f"{name} <= {ends[high]}"
+            return f"{name} {after.replace('<', '>')} {variable.above(low - 1)}"
+        start = f"{variable.above(low - 1)} {after} " if low else ""
+        return f"{start}{name} {before} {variable.above(high)}"
     if len(codes) == 1:
         return f"{name} = {labels[low]}"
     others = set(range(len(labels))).difference(codes)

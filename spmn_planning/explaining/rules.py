@@ -11,7 +11,8 @@ from spmn_common.errors import InputError, require_at_least
 from spmn_planning.circuit.arrays import MAX, NONE, PRODUCT
 from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.routing import best_group
-from spmn_planning.data.schema import MISSING, Label
+from spmn_planning.data.schema import Schema
+from spmn_planning.data.variable import MISSING, Label
 from spmn_planning.explaining.conditions import describe_values
 
 _SAMPLED_CASES = 20_000
@@ -56,13 +57,17 @@ def rules(model: Network, most: int = 12) -> list[Rule]:
         decision, diagram = schema.variables[index], _Diagram(model, stage)
         own = []
         for region, choices, share in diagram.cover(cases, most):
-            words = [
-                describe_values(schema.variables[each], region[each]) for each in sorted(region)
-            ]
+            words = [_condition(schema, each, region[each]) for each in sorted(region)]
             labels = tuple(decision.labels[code] for code in sorted(choices))
             own.append(Rule(decision.name, tuple(words), labels, share))
         found += sorted(own, key=lambda rule: -rule.share)
     return found
+
+
+def _condition(schema: Schema, variable: int, codes: Codes) -> str:
+    if variable + 1 in schema.optional:
+        return f"{schema.names[variable + 1]} is {'not ' * (1 in codes)}reached"
+    return describe_values(schema.variables[variable], codes)
 
 
 class _Test(NamedTuple):

@@ -23,6 +23,8 @@ from spmn_planning.learning.density.grower import DensityGrower
 from spmn_planning.learning.limits import UNLIMITED, Deadline, Limits
 
 _NO_DEADLINE = Deadline()
+_ROUNDING = 4
+"""In units of the last place: what adding up a few utilities may lose."""
 
 
 class Grown(NamedTuple):
@@ -39,6 +41,15 @@ def grow(
 ) -> Grown:
     """Learn a valid network. Raises OutOfTimeError at the deadline."""
     return _Grower(table, limits, deadline).run({} if findings is None else findings)
+
+
+def _spread(values: Floats, centre: float, counts: Ints) -> float:
+    """The standard deviation, or infinity if the values differ only by rounding."""
+    if np.ptp(values) <= _ROUNDING * np.spacing(abs(centre)):
+        return np.inf
+    # Scaled by a power of two, tiny deviations have squares, and no digit changes.
+    unit = 2.0 ** np.frexp(np.ptp(values))[1]
+    return unit * np.sqrt(np.average(((values - centre) / unit) ** 2, weights=counts))
 
 
 class _Grower:
@@ -62,10 +73,11 @@ class _Grower:
             decision = self._schema.decisions[index]
             to_come = to_come + table.utilities[self._schema.utilities_at(index + 1)].sum(axis=0)
             centre = np.average(to_come, weights=table.counts)
-            scale = np.sqrt(np.average((to_come - centre) ** 2, weights=table.counts))
-            scale = scale if scale > 1e-14 * abs(centre) else np.inf
+            scale = _spread(to_come, centre, table.counts)
             stage = Stage(table, questions, index, self._moments(index, (to_come - centre) / scale))
             required = needed[questions.variable[needed] < decision]
+            if decision in self._schema.optional:
+                required = np.union1d(required, questions.on(range(decision - 1, decision)))
             contexts = find_contexts(stage, required, self._limits, self._deadline, findings)
             tree = contexts.tree
 
@@ -127,15 +139,17 @@ class _Grower:
         branch, example = group_rows([tree.context, group], len(group))
         _, by_context, by_branch = following.build(tree.context, branch)
         children = np.empty((len(groups), groups.shape[1] + 1), np.int64)
-        children[:, -1] = self._with_utilities(stage, by_context, tree.context)
+        children[:, -1] = self._with_utilities(stage, following, by_context, tree.context)
         children[tree.context[example], group[example]] = self._with_utilities(
-            stage, by_branch, branch
+            stage, following, by_branch, branch
         )
         return children[np.arange(len(groups))[:, None], groups]
 
-    def _with_utilities(self, stage: Stage, nodes: Ints, group: Ints) -> Ints:
-        """Multiply in the utilities that are gained between this decision and a later one."""
-        if stage.index + 1 == len(self._schema.decisions):
+    def _with_utilities(
+        self, stage: Stage, following: Transitions, nodes: Ints, group: Ints
+    ) -> Ints:
+        """Multiply in the utilities that this decision gains, unless what follows it holds them."""
+        if following.utilities or stage.index + 1 == len(self._schema.decisions):
             return nodes
         builder, table = self._builder, self._table
         children = [nodes]

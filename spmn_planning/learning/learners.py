@@ -15,11 +15,13 @@ from spmn_common.errors import plain_interrupts, require_at_least, unknown_name
 from spmn_common.kernels import working_clock
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.encoding import encode_table, to_table
-from spmn_planning.data.frames import Data, column_names, is_bare
+from spmn_planning.data.frames import Data, as_frame, column_names, is_bare
 from spmn_planning.data.order import Names, Order
+from spmn_planning.data.table import Table
 from spmn_planning.learning.anytime import Iteration, Split, Stopping, iterate
 from spmn_planning.learning.methods import METHODS, Plan, Settings
 from spmn_planning.learning.online.updating import update_network
+from spmn_rollouts.trajectories import Trajectories
 
 logger = logging.getLogger("spmn")
 
@@ -34,14 +36,18 @@ class TableEstimator(BaseEstimator):
 
     def _checked(self, data: Any, reset: bool) -> Any:
         """Arrays follow scikit-learn's rules. A frame's columns are matched by name."""
-        if isinstance(data, pd.DataFrame) and reset:
-            self.n_features_in_ = data.shape[1]
-            self.feature_names_in_ = np.array(column_names(data), object)
+        if isinstance(data, Trajectories | Table):
             return data
-        if not is_bare(data):
-            return data
-        kind = object if isinstance(data, list | tuple) else None
-        return validate_data(self, data, reset=reset, dtype=kind, ensure_all_finite="allow-nan")
+        if is_bare(data):
+            kind = object if isinstance(data, list | tuple) else None
+            data = validate_data(self, data, reset=reset, dtype=kind, ensure_all_finite="allow-nan")
+            names = getattr(self, "feature_names_in_", None)
+            return data if names is None else as_frame(data).set_axis(names, axis=1)
+        frame = as_frame(data)
+        if reset:
+            self.n_features_in_ = frame.shape[1]
+            self.feature_names_in_ = np.array(column_names(frame), object)
+        return frame
 
 
 class Learner(TableEstimator):

@@ -9,10 +9,12 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
 from spmn_common.arrays import Floats
+from spmn_common.errors import InputError, listing
 from spmn_planning.circuit.network import Network
-from spmn_planning.data.encoding import encode_rows
-from spmn_planning.data.frames import as_frame
-from spmn_planning.data.schema import MISSING, Schema
+from spmn_planning.data.encoding import encode_rows, to_table
+from spmn_planning.data.frames import as_frame, column_names, column_position, is_bare
+from spmn_planning.data.schema import Schema
+from spmn_planning.data.variable import MISSING
 from spmn_planning.learning.learners import AnytimeSPN, TableEstimator
 
 
@@ -32,8 +34,10 @@ class _Predictor(TableEstimator):
         self.max_iterations = max_iterations
         self.random_state = random_state
 
-    def _learn(self, frame: pd.DataFrame) -> Self:
-        self.model_: Network = AnytimeSPN(**self.get_params()).fit(frame).model_
+    def _learn(self, frame: pd.DataFrame, targets: int = 0) -> Self:
+        """The last columns may be targets, which are kept however seldom they repeat."""
+        table = to_table(frame, keep_last=targets)
+        self.model_: Network = AnytimeSPN(**self.get_params()).fit(table).model_
         return self
 
 
@@ -67,7 +71,9 @@ class SPNClassifier(ClassifierMixin, _Predictor):
             f"(target {index})": pd.Categorical.from_codes(codes, _class_names(len(classes)))
             for index, (classes, codes) in enumerate(found)
         }
-        return self._learn(pd.concat([features, pd.DataFrame(targets, features.index)], axis=1))
+        return self._learn(
+            pd.concat([features, pd.DataFrame(targets, features.index)], axis=1), len(targets)
+        )
 
     def predict_proba(self, X: Any) -> Any:
         """[rows, classes], or for multi-label [rows, labels]. Otherwise a list, one per target."""
@@ -100,10 +106,18 @@ class SPNImputer(OneToOneFeatureMixin, TransformerMixin, _Predictor):
         return self._learn(as_frame(self._checked(X, reset=True)))
 
     def transform(self, X: Any) -> Any:
-        """A frame for a frame, and otherwise an array."""
+        """A pandas frame for any frame, and otherwise an array. Columns are in `fit`'s order."""
         check_is_fitted(self)
-        filled = self.model_.impute(self._checked(X, reset=False))
-        return filled if isinstance(X, pd.DataFrame) else filled.to_numpy()
+        frame = as_frame(self._checked(X, reset=False))
+        fitted, names = [*getattr(self, "feature_names_in_", ())], column_names(frame)
+        is_unnamed = names == [*map(str, range(len(fitted)))] and set(names) != set(fitted)
+        if fitted and not is_unnamed:
+            order = [column_position(frame, name) for name in fitted]
+            if extra := [name for place, name in enumerate(names) if place not in order]:
+                raise InputError(f"Feature names unseen at fit time: {listing(extra)}.")
+            frame = frame.iloc[:, order]
+        filled = self.model_.impute(frame)
+        return filled.to_numpy() if is_bare(X) else filled
 
 
 def _class_names(count: int) -> list[str]:

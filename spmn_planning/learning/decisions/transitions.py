@@ -76,8 +76,10 @@ class Transitions:
             max_nodes,
         )
         self._observations = table.schema.observations(stage)
-        # Utilities that follow the last decision are modelled with the observations there.
-        self._utilities = table.schema.utilities_at(stage) if max_nodes is None else []
+        # Utilities are modelled with the observations beside them, so that evidence bears on them.
+        # Episodes have too many branches for that: until the last, each keeps its mean reward.
+        is_joint = max_nodes is None or (self._observations and not table.schema.problem)
+        self.utilities = table.schema.utilities_at(stage) if is_joint else []
 
     def build(self, *groupings: Ints) -> list[Ints]:
         """The entry node for all rows, then for each group of each ever finer grouping of them."""
@@ -97,23 +99,23 @@ class Transitions:
         table = self._table
         columns = [
             *table.codes[self._observations],
-            *map(_ranges, table.utilities[self._utilities]),
+            *map(_ranges, table.utilities[self.utilities]),
         ]
-        sizes = [*table.schema.sizes[self._observations], *[_UTILITY_RANGES] * len(self._utilities)]
+        sizes = [*table.schema.sizes[self._observations], *[_UTILITY_RANGES] * len(self.utilities)]
         kind, example = group_rows([*groupings, self._tree.context, *columns], len(table.counts))
         first_slot = offsets(sizes)
         slots = np.empty((len(example), len(columns)), np.int32)
         for index, column in enumerate(columns):
             slots[:, index] = first_slot[index] + column[example]
-        sums = sum_by(kind, table.utilities[self._utilities].T, len(example), table.counts).T
+        sums = sum_by(kind, table.utilities[self.utilities].T, len(example), table.counts).T
         counts = np.bincount(kind, table.counts)
-        return Block(slots, first_slot, counts, self._observations, self._utilities, sums), example
+        return Block(slots, first_slot, counts, self._observations, self.utilities, sums), example
 
     def _needs_own_leaves(self, block: Block, context: Ints, group: Ints) -> Bools:
         """The contexts in which what the tree leaves open still depends on the way there."""
         contexts = len(self._tree.leaves)
-        if self._utilities or not self._observations:
-            return np.full(contexts, bool(self._utilities))
+        if self.utilities or not self._observations:
+            return np.full(contexts, bool(self.utilities))
         cell, example = group_rows([group, context], len(context))
         counts = histograms(block.tasks(np.arange(len(cell)), cell, len(example)))
         owner, sizes = context[example], counts[:, : block.first_slot[1]].sum(axis=1, keepdims=True)
