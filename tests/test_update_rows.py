@@ -79,8 +79,9 @@ def test_a_new_label_is_refused_and_not_counted_as_another(name, value):
     model = sp.LearnSPMN("region, site < d", "d", "u").fit(first).model_
     more = first.copy()
     more.loc[5, name] = value
-    with pytest.raises(sp.InputError, match=f"'{name}' has a value that .* never saw: '{value}'"):
-        sp.update(model, more)
+    for rows in (more, more.set_index(name)):
+        with pytest.raises(sp.InputError, match=f"'{name}' has .* never saw: '{value}'"):
+            sp.update(model, rows)
 
 
 def test_gaps_other_spellings_and_new_measurements_are_learned():

@@ -17,10 +17,14 @@ def refuse_new_labels(frame: pd.DataFrame, schema: Schema) -> None:
     """Taken as missing, a new label's rows would be counted among those of the others."""
     positions = positions_of(frame, schema, partial=False)
     highest = _highest_counts(frame)
+    kinds = frame.dtypes.tolist()
     for variable, position in zip(schema.variables, positions, strict=True):
         size = len(variable.labels)
         if position is None or (highest[position] < size and variable.labels == (*range(size),)):
-            continue  # The cells are codes already, as in a binary matrix or in episodes.
+            continue  # The cells are codes already, as in a binary matrix.
+        kind = kinds[position]
+        if isinstance(kind, pd.CategoricalDtype) and tuple(kind.categories) == variable.labels:
+            continue  # So are those of episodes.
         if variable.cuts or (variable.is_quantity and size > _MOST_CODES):
             continue
         column = Column.of(variable.name, frame.iloc[:, position])
@@ -36,7 +40,9 @@ def refuse_new_labels(frame: pd.DataFrame, schema: Schema) -> None:
 def _highest_counts(frame: pd.DataFrame) -> Floats:
     """For each column of whole numbers from 0 its highest, and for any other infinity."""
     is_whole = np.array([isinstance(each, np.dtype) and each.kind in "iu" for each in frame.dtypes])
-    whole = (frame if is_whole.all() else frame.iloc[:, is_whole]).to_numpy()
     highest = np.full(len(is_whole), np.inf)
+    if not is_whole.any():
+        return highest
+    whole = (frame if is_whole.all() else frame.iloc[:, is_whole]).to_numpy()
     highest[is_whole] = np.where(whole.min(axis=0) < 0, np.inf, whole.max(axis=0))
     return highest

@@ -10,13 +10,16 @@ from spmn_common.errors import InputError
 from spmn_planning.circuit.arrays import BRANCH, LEAF, SUM, Circuit
 from spmn_planning.circuit.bundles import lane_count, with_weights
 from spmn_planning.circuit.network import Network
+from spmn_planning.data.cut_off import continued
 from spmn_planning.data.encoding import encode_table
-from spmn_planning.data.frames import Data, as_frame
+from spmn_planning.data.frames import Data, as_frame, with_index
+from spmn_planning.data.schema import Schema
 from spmn_planning.data.table import Table
 from spmn_planning.learning.online.counting import Choices, absorb
 from spmn_planning.learning.online.novelty import refuse_new_labels
 from spmn_planning.learning.online.priors import rows_reaching, unshared
 from spmn_planning.learning.online.uncertainty import ChoiceNoise
+from spmn_rollouts.trajectories import Trajectories
 
 logger = logging.getLogger("spmn")
 
@@ -39,9 +42,7 @@ def update_network(model: Network, parts: Iterable[Data], forgetting: float) -> 
     for part in parts:
         if seen and not len(part):
             continue
-        if not isinstance(part, Table):
-            refuse_new_labels(as_frame(part), model.schema)
-        table = encode_table(part, model.schema, in_order=True)
+        table = _encoded(part, model.schema)
         utilities = np.ascontiguousarray(table.utilities.T)
         times = 1 + np.arange(len(table.counts))
         choices = Choices.blank(table.rows, model.schema.decisions)
@@ -56,6 +57,14 @@ def update_network(model: Network, parts: Iterable[Data], forgetting: float) -> 
         circuit.error[noise.slots] = np.nan
     earlier = model.rows or (_ASSUMED_ROWS if model.strengths is None else 0)
     return _rebuilt(model, circuit, strengths, earlier + seen)
+
+
+def _encoded(part: Data, schema: Schema) -> Table:
+    if isinstance(part, Table):
+        return part
+    frame = as_frame(continued(part) if isinstance(part, Trajectories) else part)
+    refuse_new_labels(with_index(frame, schema.names), schema)
+    return encode_table(frame, schema, in_order=True)
 
 
 def _gains(table: Table) -> Floats:
