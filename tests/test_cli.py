@@ -87,7 +87,7 @@ def test_every_finite_domain_is_listed_as_compiled(spmn):
     listed = spmn("problems", "--json")["problems"]
     compiled = [each for each in listed if each["simulator"] == "compiled" and each["instances"]]
     assert sum(each["kind"] == "POMDP" for each in compiled) == 17
-    assert sum(each["kind"] == "MDP" for each in compiled) == 30 + 7
+    assert sum(each["kind"] == "MDP" for each in compiled) == 31 + 7
     assert spmn("check", "elevators", "--steps", 20, "--json")["disagreements"] == []
 
 
