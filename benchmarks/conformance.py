@@ -17,13 +17,21 @@ from spmn_envs.listing import list_problems
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from random_rddl import write_random_problem
 
+FLAWS = {
+    "random programs": None,
+    "with a type chosen at random": "types",
+    "with unguarded arithmetic": "arithmetic",
+}
+
 
 def check(name, instance, steps):
     warnings.simplefilter("ignore")
     try:
         problem = sp.problem(name, instance)
-    except sp.TooLargeError:
-        return None
+    except sp.InputError as error:
+        if isinstance(error, sp.TooLargeError) or "random-types" in str(name):
+            return None
+        raise
     return check_conformance(problem, steps)
 
 
@@ -32,10 +40,11 @@ def main(steps=300, programs=300):
     table(
         "problems",
         "checked",
-        "too many actions",
+        "too large or ill-typed",
         "steps",
         "exact values",
         "random values",
+        "refused steps",
         "disagreements",
     )
     failures = []
@@ -47,17 +56,18 @@ def main(steps=300, programs=300):
                 for each in compiled
                 if len(each.instances) > 1
             ],
-            "random programs": [
-                (write_random_problem(Path(folder), seed), None, steps // 5)
-                for seed in range(programs)
-            ],
         }
+        for title, flaw in FLAWS.items():
+            suites[title] = [
+                (write_random_problem(Path(folder), seed, flaw), None, steps // 5)
+                for seed in range(programs)
+            ]
         for title, cases in suites.items():
             results = list(pool.map(check, *zip(*cases, strict=True)))
             found = list(filter(None, results))
             totals = [
                 sum(getattr(each, name) for each in found)
-                for name in ("steps", "exact_values", "random_values")
+                for name in ("steps", "exact_values", "random_values", "refused_steps")
             ]
             wrong = [
                 (case, each.disagreements)

@@ -3,18 +3,26 @@
 import random
 
 COLOURS = ("@red", "@green", "@blue")
+GUARDED_TRUTHS = ("{test} ^ {value}", "{value} ^ {test}", "{value} | ~{test}", "{test} => {value}")
+GUARDED_NUMBERS = ("{test} * {value}", "{value} * {test}", "if ({test}) then {value} else 1")
 
 
-def write_random_problem(folder, seed):
-    """Write one program, and return the path of the file that holds its domain and instance."""
-    path = folder / f"random{seed}.rddl"
-    path.write_text(_Writer(random.Random(seed)).program())
+def write_random_problem(folder, seed, flaw=None):
+    """Write one program, and return the path of the file that holds its domain and instance.
+
+    With `flaw="types"`, one expression is of a type chosen at random. With `flaw="arithmetic"`, the
+    reward has a term that nothing keeps from being undefined.
+    """
+    path = folder / f"random-{flaw}-{seed}.rddl"
+    path.write_text(_Writer(random.Random(seed), flaw).program())
     return path
 
 
 class _Writer:
-    def __init__(self, rng):
+    def __init__(self, rng, flaw):
         self.rng = rng
+        self.flaw = flaw
+        self.picks_until_mistake = rng.randint(1, 40) if flaw == "types" else -1
         self.truths = ["flag", "push"]
         self.colours = ["shade", "paint"]
         self.is_random = False
@@ -33,6 +41,9 @@ class _Writer:
         self.is_random = rng.random() < 0.3
         self.colours.append("shade'")
         reward = f"{self.number(3)} + {self.whole(2)}"
+        if self.flaw == "arithmetic":
+            self.is_random = False
+            reward += f" + {self.truth(1)} * {self.partial(self.whole(1))}"
         options = [
             "action-preconditions { push => (flag | (height > 1)); };",
             "action-preconditions { (paint == @blue) => (exists_{?m : node} [lit(?m)]); };",
@@ -86,6 +97,9 @@ instance generated_instance {{
 """
 
     def pick(self, depth, leaves, branches, draws=()):
+        self.picks_until_mistake -= 1
+        if self.picks_until_mistake == 0:
+            return self.rng.choice([self.truth, self.colour, self.whole, self.number])(depth)
         if depth <= 0 or self.rng.random() < 0.1:
             return self.rng.choice(leaves)
         return f"({self.rng.choice([*branches, *(draws if self.is_random else ())])()})"
@@ -101,6 +115,18 @@ instance generated_instance {{
 
     def conditional(self, depth, branch):
         return f"if ({self.truth(depth)}) then {branch(depth)} else {branch(depth)}"
+
+    def partial(self, argument):
+        """A real function that has a value wherever its argument is positive."""
+        form = self.rng.choice(["(1.5 / {})", "ln[{}]", "sqrt[{} - 1]", "pow[{}, -0.5]"])
+        return form.format(argument)
+
+    def guarded(self, depth, forms, operation):
+        """One of `forms`, in which `{test}` guards `{value}`, an operation on a whole number."""
+        was_random, self.is_random = self.is_random, False
+        argument = self.whole(depth)
+        self.is_random = was_random
+        return self.rng.choice(forms).format(test=f"({argument} > 0)", value=operation(argument))
 
     def truth(self, depth):
         d, choice = depth - 1, self.rng.choice
@@ -118,6 +144,7 @@ instance generated_instance {{
                 lambda: self.over_nodes("exists", lambda: self.truth(d), "^"),
                 lambda: self.over_nodes("forall", lambda: self.truth(d), "=>"),
                 lambda: self.conditional(d, self.truth),
+                lambda: self.guarded(d, GUARDED_TRUTHS, lambda x: f"({self.partial(x)} > 0.61)"),
             ],
             [
                 lambda: f"Bernoulli({self.rng.uniform(0.1, 0.9):.2f})",
@@ -156,10 +183,14 @@ instance generated_instance {{
                 lambda: f"{self.whole(d)} {choice('+-*')} {self.whole(d)}",
                 lambda: f"{self.whole(d)} + {self.truth(d)}",
                 lambda: f"{choice(['min', 'max'])}[{self.whole(d)}, {self.whole(d)}]",
-                lambda: f"{choice(['mod', 'div'])}[{self.whole(d)}, {choice('23')}]",
+                lambda: f"{choice(['mod', 'div'])}[{self.whole(d)}, {choice(['2', '3', '-2'])}]",
                 lambda: self.over_nodes("sum", lambda: self.truth(d), "^"),
                 lambda: self.over_nodes(choice(["max", "min", "prod"]), lambda: self.whole(d)),
                 lambda: self.conditional(d, self.whole),
+                lambda: self.guarded(
+                    d, GUARDED_NUMBERS, lambda x: f"{choice(['mod', 'div'])}[{self.whole(d)}, {x}]"
+                ),
+                lambda: f"{choice(['round', 'floor', 'ceil'])}[{self.whole(d)} / 2]",
             ],
             [lambda: "Binomial(2, 0.3 + 0.4 * flag)"],
         )
@@ -176,5 +207,6 @@ instance generated_instance {{
                 lambda: self.over_nodes("sum", lambda: self.number(d), "*"),
                 lambda: self.over_nodes("avg", lambda: self.number(d)),
                 lambda: self.conditional(d, self.number),
+                lambda: self.guarded(d, GUARDED_NUMBERS, self.partial),
             ],
         )

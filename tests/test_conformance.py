@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import pytest
 
@@ -31,7 +32,30 @@ def test_steps_match_pyrddlgym(name):
 @pytest.mark.parametrize("seed", range(25))
 def test_random_programs_match_pyrddlgym(tmp_path, seed):
     problem = sp.problem(write_random_problem(tmp_path, seed))
-    assert check_conformance(problem, steps=40, seed=seed).disagreements == []
+    found = check_conformance(problem, steps=40, seed=seed)
+    assert (found.disagreements, found.refused_steps) == ([], 0)
+
+
+def test_ill_typed_programs_match_pyrddlgym_or_name_the_fluent(tmp_path):
+    refused = 0
+    for seed in range(40):
+        try:
+            problem = sp.problem(write_random_problem(tmp_path, seed, "types"))
+        except sp.InputError as error:
+            assert re.search(
+                r"rddl: in (shared|flag'|shade'|height'|lit'|the reward): ", str(error)
+            )
+            refused += 1
+        else:
+            assert check_conformance(problem, steps=8, seed=seed).disagreements == []
+    assert 10 < refused < 35
+
+
+def test_both_simulators_refuse_the_same_undefined_steps(tmp_path):
+    files = [write_random_problem(tmp_path, seed, "arithmetic") for seed in range(15)]
+    found = [check_conformance(sp.problem(file), steps=15) for file in files]
+    assert [each.disagreements for each in found] == [[]] * 15
+    assert 20 < sum(each.refused_steps for each in found) < 200
 
 
 @pytest.mark.parametrize("seed", range(25, 36))

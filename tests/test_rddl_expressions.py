@@ -30,6 +30,7 @@ VALUES = {
     "if (n > 0) then 6 / n else -1": [-1, 6, 3],
     "(n > 0) ^ (6 / n > 4)": [0, 1, 0],
     "(6 / n > 4) ^ (n > 0)": [0, 1, 0],
+    "(6 / n < 4) ^ (n > 0)": [0, 0, 1],
     "(6 / n < 4) | (n == 0)": [1, 0, 1],
     "(n > 0) => (div[6, n] == 3)": [1, 0, 1],
     "switch (c) { case @red : 0, default : 6 / n }": [0, 6, 3],
@@ -43,6 +44,9 @@ VALUES = {
     "1 / (1 + exp[1000 * n])": [0.5, 0, 0],
     "min[2, exp[1000 * n]]": [1, 2, 2],
     "pow[2, -n]": [1, 0.5, 0.25],
+    "pow[10, 10 * n]": [1, 1e10, 1e20],
+    "(n * 3000000000) * (n * 3000000000)": [0, 9e18, 3.6e19],
+    "prod_{?c : colour} [n * 3000000000]": [0, 9e18, 3.6e19],
     "div[n - 7, 2]": [-4, -3, -3],
     "mod[n - 7, 3] + 10 * mod[7, -3]": [-18, -20, -19],
     "round[n + 0.5] + 10 * round[-n - 0.5]": [0, -18, -18],
@@ -113,6 +117,19 @@ def test_nor_the_next_state(tmp_path, path):
     file = write(tmp_path, domain(cpfs="n' = floor[6 / n];"), instance())
     with pytest.raises(sp.InputError, match="n is undefined, because '6 / n'"):
         rewards(PATHS[path](file))
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_bad_parameter_names_its_fluent(tmp_path, path):
+    file = write(tmp_path, domain(cpfs="n' = Poisson(1 / n);"), instance())
+    with pytest.raises(sp.InputError, match=r"problem.rddl: (in )?n\b"):
+        rewards(PATHS[path](file))
+
+
+def test_a_deep_expression_is_quoted_in_short(tmp_path):
+    file = with_reward(tmp_path, "(" * 250 + "1" + " / (n + 1))" * 249 + " / n)")
+    with pytest.raises(sp.InputError, match=r"because '.{20,100} / n' has no finite value"):
+        sp.solve(sp.problem(file))
 
 
 def test_a_precondition_guards_a_division(tmp_path):

@@ -79,7 +79,9 @@ class _Comparison:
             self._compare_legality(mask, action)
             _, reward, terminated, active = self._reference.step_one(action)
         except InputError as theirs:
-            self._require_fault(theirs)
+            self._require_fault(
+                theirs, has_moved=not np.array_equal(before, self._reference.states())
+            )
             return True
         try:
             rewards = self._batch.step(np.full(_SAMPLES, action), observe=True)
@@ -101,13 +103,14 @@ class _Comparison:
             name = f"the legality of {self._problem.actions[each]}"
             self._require(name, mask[each], last_resort or self._reference.is_legal(each))
 
-    def _require_fault(self, theirs: InputError) -> None:
+    def _require_fault(self, theirs: InputError, has_moved: bool) -> None:
         """Ours meets an undefined termination or invariant only on leaving the state."""
         self._result.refused_steps += 1
         try:
             self._batch.step(np.full(_SAMPLES, self._latest_action))
-            masks = self._batch.action_masks()
-            self._batch.step(np.zeros(_SAMPLES, int) if masks is None else masks.argmax(axis=1))
+            if has_moved:
+                masks = self._batch.action_masks()
+                self._batch.step(np.zeros(_SAMPLES, int) if masks is None else masks.argmax(axis=1))
         except InputError:
             return
         self._result.disagreements.append(

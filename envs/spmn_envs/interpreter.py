@@ -50,6 +50,7 @@ class Interpreter(RDDLSimulator):
                 model, rng=np.random.default_rng(), keep_tensors=True, objects_as_strings=False
             )
         self.BINARY["pow"] = _power
+        self.AGGREGATION_OPS["prod"] = functools.partial(_unwrapped, np.prod)
         self._methods: dict[int, Callable[..., Any]] = {}
         self._values: dict[int, Any] = {}
         self._alarmed = False
@@ -80,7 +81,14 @@ class Interpreter(RDDLSimulator):
     def step(self, actions: Arrays) -> Any:
         with self._evaluating():
             self._require(self._state_rules)
-            return super().step(actions)
+            try:
+                return super().step(actions)
+            except InputError:
+                raise
+            except (ValueError, ArithmeticError) as error:
+                unfinished = (name for name, each, _ in self.cpfs if each.id not in self._values)
+                place = next(unfinished, "the reward or a termination")
+                raise InputError(f"in {place}: {' '.join(str(error).split())}") from None
 
     def reset(self) -> Any:
         with self._evaluating():
@@ -183,11 +191,29 @@ class Interpreter(RDDLSimulator):
         self._values[expr.id] = value
         return value
 
+    def _sample_product(self, left: Any, right: Any, subs: Any) -> Any:
+        """As pyRDDLGym's, whose order of evaluation fixes the draws, but safe from wrapping."""
+        if right.etype[0] in ("constant", "pvar"):
+            left, right = right, left
+        first = self._sample(left, subs)
+        if not np.any(first):
+            return 1 * first
+        second = self._sample(right, subs)
+        if np.asarray(first).dtype.kind == np.asarray(second).dtype.kind == "i":
+            return _unwrapped(np.multiply, first, second)
+        return 1 * first * second
+
     def _trace(self, expr: Any, value: Any) -> Any:
         """Note which entries of the value are undefined, and return it with 0 * NaN put right."""
         family, operator = expr.etype
-        # pyRDDLGym skips an operand that cannot matter.
-        parts = [each for each in operands(expr) if each.id in self._values]
+        can_settle = family != "pvar" and operator in _SETTLING
+        parts = operands(expr)
+        # pyRDDLGym skips an operand where the other settles the result, even an undefined other.
+        if can_settle and any(each.id in self._blame for each in parts):
+            for each in parts:
+                if each.id not in self._values:
+                    self._sample(each, self.subs)
+        parts = [each for each in parts if each.id in self._values]
         inherited = [self._blame.get(each.id, 0) for each in parts]
         if family == "pvar":
             inherited.append(self._blame_of_fluent(expr))
@@ -205,7 +231,7 @@ class Interpreter(RDDLSimulator):
             if np.any(where):
                 self._causes.append(Cause(expr, complaint))
                 blame = np.where(np.equal(blame, 0) & where, len(self._causes), blame)
-        if family != "pvar" and operator in _SETTLING:
+        if can_settle:
             settled = self._settled(expr, value)
             blame = np.where(settled, 0, blame)
             if operator in ("*", "prod"):
@@ -271,4 +297,12 @@ def _fold(reduction: Callable[..., Any], inner: Any, outer: Any) -> Any:
 
 def _power(base: Any, exponent: Any) -> Any:
     """NumPy refuses a negative power of an integer."""
-    return np.power(base * 1.0 if np.any(exponent < 0) else base, exponent)
+    return _unwrapped(np.power, base * 1.0 if np.any(exponent < 0) else base, exponent)
+
+
+def _unwrapped(operation: Callable[..., Any], first: Any, *rest: Any, **settings: Any) -> Any:
+    """The operation's result, as floats where 64-bit integers would wrap around."""
+    real = operation(first * 1.0, *rest, **settings)
+    if np.asarray(first).dtype.kind == "f" or np.abs(real).max() >= np.iinfo(np.int64).max:
+        return real
+    return operation(first, *rest, **settings)

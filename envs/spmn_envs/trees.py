@@ -6,7 +6,9 @@ from typing import Any
 
 from spmn_envs import upstream
 
+# Enough to recognise an expression by, in a message of a line or two.
 _LONGEST_QUOTE = 100
+_DEEPEST_QUOTE = 5
 
 
 def operands(expression: Any) -> list[Any]:
@@ -43,5 +45,14 @@ def conjuncts(expression: Any) -> list[Any]:
 
 def quote(expression: Any) -> str:
     """The start of an expression, as RDDL."""
-    written = upstream.RDDLDecompiler().decompile_expr(expression)
+    written = upstream.RDDLDecompiler().decompile_expr(_pruned(expression, _DEEPEST_QUOTE))
     return textwrap.shorten(written, _LONGEST_QUOTE, placeholder=" ...")
+
+
+def _pruned(part: Any, depth: int) -> Any:
+    if isinstance(part, list | tuple):
+        return type(part)(_pruned(each, depth) for each in part)
+    if not hasattr(part, "etype"):
+        return part
+    content = _pruned((part[0], part[1]), depth - 1) if depth else ("pvar_expr", ("...", None))
+    return type(part)(content)
