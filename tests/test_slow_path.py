@@ -9,7 +9,11 @@ from gymnasium.utils.env_checker import check_env
 
 import spmn_planning as sp
 from rddl_paths import domain, instance, rewards, write
+from spmn_envs.compiler.actions import exactly, joint_actions, refusing_dead_ends
+from spmn_envs.compiler.grounding import ground
+from spmn_envs.compiler.intervals import bounds
 from spmn_envs.gym.making import make_discrete_env, make_env
+from spmn_envs.parsing import RDDLText, parse
 
 WATER = (
     "water : {state-fluent, real, default = 0.5}; tint : {state-fluent, colour, default = @red};"
@@ -82,6 +86,18 @@ def test_a_state_with_no_legal_action_is_an_error(tmp_path):
     for env in (make_discrete_env(file), make_env(file, backend="pyrddlgym")):
         with pytest.raises(sp.InputError, match="no legal action"):
             rewards(env)
+
+    dynamics = ground(parse(RDDLText.read(file)))
+    table = joint_actions(dynamics, noop=True)
+    fault = refusing_dead_ends(dynamics, table).faults[-1]
+    assert "no legal action" in fault.message
+    met = [bounds(dynamics, fault.condition, exactly(table), np.array([n]))[0] for n in (0.0, 1.0)]
+    assert np.array(met).tolist() == [[0, 0], [1, 0]]
+
+
+def test_an_action_that_is_always_legal_spares_that_check(ladder):
+    dynamics = ladder.programs.dynamics
+    assert refusing_dead_ends(dynamics, ladder.programs.actions) is dynamics
 
 
 @pytest.mark.parametrize(("make", "action"), [(make_env, {}), (make_discrete_env, 0)])

@@ -102,7 +102,7 @@ class Interpreter(RDDLSimulator):
     def refuse_dead_end(self) -> NoReturn:
         with self._evaluating():
             self._require(self._state_rules)
-            raise InputError("an episode reached a state with no legal action.")
+            raise InputError(f"{undefined.DEAD_END}.")
 
     def is_terminal(self) -> bool:
         with self._evaluating():

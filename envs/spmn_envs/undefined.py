@@ -18,6 +18,7 @@ LARGEST_EXACT = 2**53
 NO_VALUE = "has no finite value"
 COMPARES_NON_FINITE = "compares a number that is not finite"
 NOT_FINITE = "is not a finite number"
+DEAD_END = "an episode reached a state with no legal action"
 OUTGROWN = "outgrows a 32-bit integer"
 
 

@@ -1,5 +1,6 @@
 """Listing the joint actions that the constraints do not rule out in every state."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
@@ -8,9 +9,10 @@ import numpy as np
 
 from spmn_common.arrays import Bools, Ints, narrowest
 from spmn_common.errors import InputError, TooLargeError
-from spmn_envs.compiler.dynamics import Dynamics
+from spmn_envs.compiler.dynamics import Dynamics, Fault
 from spmn_envs.compiler.expressions import UnsupportedError
 from spmn_envs.compiler.intervals import Interval, bounds
+from spmn_envs.undefined import DEAD_END
 
 MAX_ACTIONS = 1_000_000
 MAX_ACTION_CELLS = 100_000_000
@@ -45,6 +47,27 @@ def open_constraints(dynamics: Dynamics, table: Ints) -> list[int]:
         for node in dynamics.constraints
         if any(not np.all(bounds(dynamics, node, exactly(part))[0]) for part in _parts(table))
     ]
+
+
+def refusing_dead_ends(dynamics: Dynamics, table: Ints) -> Dynamics:
+    """The same dynamics, with a fault for a state in which no listed action is legal.
+
+    There a mask allows the first action, and nowhere else is that action taken while illegal.
+    """
+    simplest = _parts(table)[0]
+    always_legal = np.ones(simplest.shape[1], bool)
+    for node in dynamics.constraints:
+        always_legal &= bounds(dynamics, node, exactly(simplest))[0] > 0
+    if always_legal.any():
+        return dynamics
+    graph = dynamics.graph
+    is_first = graph.all_of(
+        graph.apply("==", graph.add("action", detail=index), graph.constant(value))
+        for index, value in enumerate(table[:, 0].tolist())
+    )
+    broken = graph.negation(graph.all_of(open_constraints(dynamics, table[:, :1])))
+    fault = Fault(graph.all_of([is_first, broken]), DEAD_END)
+    return dataclasses.replace(dynamics, faults=(*dynamics.faults, fault))
 
 
 def _parts(table: Ints) -> list[Ints]:
