@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from spmn_common.arrays import Bools, Ints
+from spmn_envs.compiler.actions import has_safe_action
 from spmn_envs.problems import Problem
 from spmn_envs.undefined import LARGEST_INTEGER
 
@@ -20,6 +21,9 @@ class ReferenceSimulator:
         model = self._interpreter.rddl
         self._fluent_names = [*model.state_fluents, *model.observ_fluents]
         self._action_names = list(model.action_fluents)
+        self._may_get_stuck = not has_safe_action(
+            problem.programs.dynamics, problem.programs.actions
+        )
         self.begin(0)
 
     def begin(self, key: int) -> None:
@@ -68,7 +72,7 @@ class ReferenceSimulator:
 
     def _is_dead_end(self) -> bool:
         actions = range(self.problem.action_count)
-        return self.problem.programs.has_masks and not any(map(self.is_legal, actions))
+        return self._may_get_stuck and not any(map(self.is_legal, actions))
 
     def _prepared(self, action: int) -> dict[str, Any]:
         values = self.problem.programs.actions[:, action]

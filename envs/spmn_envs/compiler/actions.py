@@ -49,16 +49,21 @@ def open_constraints(dynamics: Dynamics, table: Ints) -> list[int]:
     ]
 
 
+def has_safe_action(dynamics: Dynamics, table: Ints) -> bool:
+    """Whether intervals show that one of the simplest actions is legal in every state."""
+    simplest = _parts(table)[0]
+    always_legal = np.ones(simplest.shape[1], bool)
+    for node in dynamics.constraints:
+        always_legal &= bounds(dynamics, node, exactly(simplest))[0] > 0
+    return bool(always_legal.any())
+
+
 def refusing_dead_ends(dynamics: Dynamics, table: Ints) -> Dynamics:
     """The same dynamics, with a fault for a state in which no listed action is legal.
 
     There a mask allows the first action, and nowhere else is that action taken while illegal.
     """
-    simplest = _parts(table)[0]
-    always_legal = np.ones(simplest.shape[1], bool)
-    for node in dynamics.constraints:
-        always_legal &= bounds(dynamics, node, exactly(simplest))[0] > 0
-    if always_legal.any():
+    if has_safe_action(dynamics, table):
         return dynamics
     graph = dynamics.graph
     is_first = graph.all_of(
