@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 # Several times quicker than pip, but blind to pip's settings, such as a mirror.
 UV := VIRTUAL_ENV=.venv $(BIN)/uv --quiet --system-certs
 SPREAD := --numprocesses 3 --dist loadfile --no-loadscope-reorder
-BENCHMARKS := latency interfaces experiment faults quality simulator environments solver scaling \
+BENCHMARKS := latency interfaces experiment faults quality simulator stepping environments solver scaling \
 	conformance tables recurrent language
 
 # Python then keeps the bytecode of what it imports, which uv does not compile.

@@ -20,7 +20,7 @@ import pandas as pd
 import density_peers
 import spmn_planning as sp
 from common import SPMN, pyrddlgym_step_seconds, row, table
-from spmn_planning.planning.baselines import FittedQPolicy
+from spmn_planning.acting.baselines import FittedQPolicy
 from tables import generated
 
 SCALES = (0.01, 1, 10)

@@ -8,7 +8,7 @@ import numpy as np
 
 import spmn_planning as sp
 from common import FIVE, geometric_mean, row, table, use_one_core
-from spmn_planning.planning.baselines import FittedQPolicy, TabularPolicy
+from spmn_planning.acting.baselines import FittedQPolicy, TabularPolicy
 
 SEEDS = range(5)
 OTHER_INSTANCES = {
@@ -26,7 +26,10 @@ def competition(name, instance=1):
 
 
 def learn(data, seed=0):
-    return sp.RecurrentSPMN(random_state=seed).fit(data).model_
+    """With its plan, which is otherwise made only when it is first needed."""
+    model = sp.RecurrentSPMN(random_state=seed).fit(data).model_
+    model.meu()
+    return model
 
 
 def trials(problem, episodes, method=learn, seeds=SEEDS):
@@ -37,8 +40,7 @@ def trials(problem, episodes, method=learn, seeds=SEEDS):
         data, started = sp.collect(problem, episodes, seed), time.perf_counter()
         policy = method(data, seed) if method is learn else method(data)
         spent = time.perf_counter() - started
-        acting = sp.RecurrentPolicy(policy, problem) if method is learn else policy
-        value = sp.exact_value(acting, problem)
+        value = sp.exact_value(policy, problem)
         error = abs(policy.meu() - value) / span if method is learn else 0
         found.append(((value - solution.random) / span, error, spent))
     scores, errors, times = np.transpose(found)
@@ -99,7 +101,7 @@ def memory():
     for name, episodes in (("corridor", 1000), ("tiger", 50_000)):
         problem = sp.problem(name)
         models = [learn(sp.collect(problem, episodes, seed), seed) for seed in SEEDS]
-        values = [sp.exact_value(sp.RecurrentPolicy(model, problem), problem) for model in models]
+        values = [sp.exact_value(model, problem) for model in models]
         row(name, f"{episodes:,}", f"{np.mean(values):.3f}", f"{min(values):.3f}")
 
 
@@ -117,10 +119,10 @@ def environments():
         start, cells = env.unwrapped.initial_state_distrib, np.arange(states)
         for seed in SEEDS:
             data, started = sp.collect(name, 10_000, seed), time.perf_counter()
-            policy, spent = sp.RecurrentPolicy(learn(data, seed)), time.perf_counter() - started
+            agent, spent = sp.Agent(learn(data, seed)), time.perf_counter() - started
+            choices = [agent.act(cells) for _ in range(env.spec.max_episode_steps)]
             own = best = np.zeros(states)
-            for step in reversed(range(env.spec.max_episode_steps)):
-                chosen = policy.choose(step, 0 * cells, cells[:, None], None, cells)[0]
+            for chosen in reversed(choices):
                 own, best = (rewards + moves @ own)[cells, chosen], (rewards + moves @ best).max(1)
             shares.append(start @ own / (start @ best))
         row(

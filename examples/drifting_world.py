@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import numpy as np
-
 import spmn_planning as sp
 from spmn_envs.catalog import find_source
 
@@ -18,22 +16,12 @@ before = sp.problem("navigation")
 after = sp.problem(source.domain, "swapped.rddl", horizon=5, noop=False)
 
 
-class Exploring:
-    """The model's policy, with a random action one time in four."""
-
-    def __init__(self, model):
-        self.policy = sp.RecurrentPolicy(model, after)
-
-    def act(self, turn):
-        return np.where(turn.noise % 4 == 0, turn.noise // 4 % 4, self.policy.act(turn))
-
-
 first = sp.RecurrentSPMN(random_state=0).fit(sp.collect(before, 100_000)).model_
 models, values = {0.0: first, 0.02: first}, {}
 print(f"The optimum is now {sp.solve(after).value:.2f}.\nepisodes  remembering  forgetting")
 for day in range(8):
     for forgetting, model in models.items():
         values[forgetting] = sp.evaluate(model, after, batches=1, runs=1).exact
-        episodes = sp.collect(after, 100, seed=day, policy=Exploring(model))
+        episodes = sp.collect(after, 100, seed=day, policy=model, epsilon=0.25)
         models[forgetting] = sp.update(model, episodes, forgetting)
     print(f"{100 * day:8}  {values[0.0]:11.2f}  {values[0.02]:10.2f}")

@@ -85,7 +85,7 @@ def test_a_planted_fault_is_caught(ladder_files, right, wrong, complaint):
     domain, instance = ladder_files
     true_text = RDDLText.read(domain, instance)
     domain.write_text(domain.read_text().replace(right, wrong))
-    faulty = dataclasses.replace(sp.problem(domain, instance), text=true_text)
+    faulty = dataclasses.replace(sp.problem(domain, instance), source=true_text)
     assert complaint in " ".join(check_conformance(faulty, steps=800).disagreements)
 
 

@@ -17,6 +17,7 @@ from spmn_planning.cli import app
 from spmn_planning.experiment import report, running
 from spmn_planning.experiment.config import load_config
 from spmn_planning.learning.methods import METHODS, grown
+from spmn_planning.planners.racing import PLANNERS
 from spmn_rollouts.engines import ENGINES
 
 ROOT = Path(__file__).parents[1]
@@ -85,12 +86,15 @@ def test_the_examples_run(page, spmn):
 
 
 def test_one_file_and_one_line_extend_it(tmp_path, monkeypatch, navigation):
+    names = {"grown": grown}
+    registries = {"METHODS": METHODS, "ENGINES": ENGINES, "PLANNERS": PLANNERS}
     for _, code in blocks(EXTENDING):
         place, _, body = code.removeprefix("# ").partition("\n")
         if place.startswith("in "):
-            ((name, value),) = eval(f"{{{body}}}", {"grown": grown}).items()
-            monkeypatch.setitem({"in METHODS": METHODS, "in ENGINES": ENGINES}[place], name, value)
+            ((name, value),) = eval(f"{{{body}}}", names).items()
+            monkeypatch.setitem(registries[place.removeprefix("in ")], name, value)
         else:
+            exec(body, names)
             (tmp_path / Path(place).name).write_text(body)
             package = importlib.import_module(
                 ".".join(Path(place).parent.parts).removeprefix("rollouts.")
@@ -114,6 +118,11 @@ def test_one_file_and_one_line_extend_it(tmp_path, monkeypatch, navigation):
     found = sp.evaluate(policy, navigation, runs=500, engine="threads")
     assert found == sp.evaluate(policy, navigation, runs=500)
     assert found.exact == pytest.approx(-4.049, abs=1e-3)
+    for name in ("exact", "fitted"):
+        monkeypatch.setitem(PLANNERS, name, lambda _: ())
+    myopic = sp.RecurrentSPMN().fit(sp.collect(navigation, 100)).model_
+    assert type(myopic.plan).__name__ == "MyopicPlan"
+    assert myopic.meu() == pytest.approx(sp.exact_value(myopic, myopic.as_problem()), abs=0.05)
 
 
 def test_the_reference_has_every_command_and_name():

@@ -32,3 +32,8 @@ def test_drifting_world(tmp_path, monkeypatch):
     optimal = sp.solve(names["after"]).value
     assert names["values"][0.02] == pytest.approx(optimal)
     assert names["values"][0.0] < optimal - 1
+
+
+def test_own_planner():
+    names = runpy.run_path(EXAMPLES / "own_planner.py")
+    assert names["found"].mean > 0.95 * names["solution"].value

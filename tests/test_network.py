@@ -10,7 +10,8 @@ import pytest
 import spmn_planning as sp
 from spmn_planning.circuit.arrays import LEAF, MAX, PRODUCT, SUM, UTILITY
 from spmn_planning.circuit.builder import Builder
-from spmn_planning.data.schema import Schema, Utility, Variable
+from spmn_planning.data.schema import Schema, Utility
+from spmn_planning.data.variable import Variable
 
 SKY, TAKE, RAIN = range(3)
 SCHEMA = Schema(

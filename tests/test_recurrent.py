@@ -3,10 +3,13 @@ import zipfile
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 
 import spmn_planning as sp
-from spmn_planning.planning.baselines import BASELINES
+from spmn_planning.acting.baselines import BASELINES
+from spmn_planning.planners import value_iteration
+from spmn_planning.planners.racing import PLANNERS
 from test_network import rewrite
 
 
@@ -35,7 +38,7 @@ def test_forty_steps_from_a_thousand_episodes(name):
     assert model.meu() == pytest.approx(
         solution.value, abs=0.05 * (solution.value - solution.random)
     )
-    assert not model.template.frame.registers
+    assert not model.template.scope.registers
 
 
 def test_it_finds_the_parents_and_plans_past_the_datas_horizon():
@@ -56,11 +59,9 @@ def test_it_finds_the_parents_and_plans_past_the_datas_horizon():
 def test_the_template_is_a_distribution_for_every_state_and_action(navigation):
     template = learn(navigation, 300).template
     rng = np.random.default_rng(0)
-    ends = template.ends(rng.integers(2, size=(200, 6)), rng.integers(4, size=200))
-    assert (
-        template.circuit.variable[ends[:, :8]] == len(template.frame.given) + np.arange(8)
-    ).all()
-    assert template.chances.sum(axis=1)[ends[:, :8]] == pytest.approx(1)
+    leaves = template.leaves(rng.integers(2, size=(6, 200)), rng.integers(4, size=200)).blocks
+    assert (template.circuit.variable[leaves] == len(template.scope.given) + np.arange(6)).all()
+    assert template.chance_of(leaves, 0) + template.chance_of(leaves, 1) == pytest.approx(1)
 
 
 def test_it_unrolls_to_a_valid_spmn_with_the_same_meu(navigation, ladder, tiger):
@@ -113,10 +114,12 @@ def test_variables_that_change_together_are_drawn_together(rddl):
     assert model.meu() == pytest.approx(5, abs=0.8)
 
 
-def test_approximate_planning_comes_close_to_exact():
+def test_approximate_planning_comes_close_to_exact(monkeypatch):
     problem = sp.problem("SysAdmin_MDP_ippc2011", horizon=10)
     exact = learn(problem, 1500, budget=400)
-    model = dataclasses.replace(exact, is_covered=False, most_states=1)
+    assert not exact.is_planned and exact.plan
+    monkeypatch.setitem(PLANNERS, "exact", lambda _: ())
+    model = dataclasses.replace(exact)
     assert (exact.plan.is_exact, model.plan.is_exact) == (True, False)
     assert score(model, problem) > 0.95
     assert model.meu() == pytest.approx(exact.meu(), rel=0.02)
@@ -197,3 +200,48 @@ def test_a_file_is_refused_or_still_safe_once_altered(tiger, tmp_path):
         except sp.InputError:
             refused += 1
     assert refused > 40
+
+
+def step_table(rows, columns=("episode", "step", "state", "action", "reward")):
+    return pd.DataFrame(rows, columns=columns)
+
+
+@pytest.mark.parametrize("offset", [1e8, -1e12])
+def test_a_large_offset_hides_no_difference(offset):
+    rows = [(n, step, "on", "ab"[n % 2], offset + n % 2) for n in range(20) for step in range(3)]
+    model = sp.RecurrentSPMN(random_state=0).fit(step_table(rows)).model_
+    assert (model.decide().choice, model.meu() - 3 * offset) == ("b", pytest.approx(3, abs=0.01))
+
+
+def test_an_update_refuses_a_state_that_it_never_saw():
+    def log(*states):
+        return step_table([(n, 0, each, n % 2, 1.0) for n, each in enumerate(states * 10)])
+
+    model = sp.RecurrentSPMN(random_state=0).fit(log(2, 4, 6)).model_
+    assert sp.update(model, log(4, 6)).meu() == pytest.approx(1)
+    with pytest.raises(sp.InputError, match="state = 5, which those learned from never had"):
+        sp.update(model, log(4, 5))
+
+
+def test_a_model_remembers_its_columns_roles(tmp_path, spmn):
+    rows = [
+        (n, day, "wet", "ab"[(n + day) % 2], (n + day) % 2) for n in range(20) for day in (0, 1)
+    ]
+    step_table(rows, ["trip", "day", "sky", "wear", "joy"]).to_csv(
+        log := tmp_path / "l.csv", index=False
+    )
+    roles = ["--episode", "trip", "--step", "day", "--decisions", "wear", "--utility", "joy"]
+    spmn("learn", log, "--method", "recurrent", *roles, "--out", model := tmp_path / "m.spmn")
+    assert spmn("update", model, log, "--json")["meu"] == pytest.approx(2)
+    assert spmn("score", model, log, "--json")["rows"] == 20
+
+
+def test_a_long_horizon_keeps_few_values_and_stays_exact(monkeypatch):
+    problem = sp.problem("Elevators_MDP_ippc2011")
+    whole = sp.solve(problem)
+    monkeypatch.setattr(value_iteration, "_STORED_VALUES", 1000)
+    sparing, states = sp.solve(problem), problem.starts.states
+    assert sparing.value == whole.value
+    assert all(
+        np.array_equal(sparing.q_values(states, n), whole.q_values(states, n)) for n in range(40)
+    )

@@ -8,14 +8,14 @@ from scipy import stats
 
 import spmn_planning as sp
 from random_rddl import write_random_problem
-from spmn_envs import Simulator
+from spmn_envs.batch import Batch
 from spmn_envs.compiler import machine
 
 COUNTER = "n : {state-fluent, int, default = 0}; go : {action-fluent, bool, default = false};"
 
 
 def two_steps(problem, first, count):
-    simulator = Simulator(problem, count, key=5, first_episode=first)
+    simulator = Batch(problem, count, key=5, first_episode=first)
     for _ in range(2):
         rewards = simulator.step(simulator.noise() % problem.action_count)
     return np.column_stack([simulator.states(), rewards])
@@ -102,7 +102,7 @@ def test_thousands_of_joint_actions_are_looked_up(rddl):
     problem = sp.problem(
         *rddl("n : {state-fluent, int, default = 0};" + switches, "n' = n;", code, actions=14)
     )
-    rewards = Simulator(problem, 2**14).step(np.arange(2**14))
+    rewards = Batch(problem, 2**14).step(np.arange(2**14))
     assert rewards.tolist() == [
         sum(2 ** int(s[1:]) for s in name.split("+") if s != "noop") for name in problem.actions
     ]
@@ -111,4 +111,4 @@ def test_thousands_of_joint_actions_are_looked_up(rddl):
 @pytest.mark.parametrize("actions", [[0, 4], [-1, 0], [0.0, 1.0], [0]])
 def test_bad_actions_are_refused(navigation, actions):
     with pytest.raises(sp.InputError, match=r"[Aa]ction"):
-        Simulator(navigation, 2).step(np.array(actions))
+        Batch(navigation, 2).step(np.array(actions))

@@ -81,7 +81,7 @@ def test_sixteen_free_fluents_with_a_reward_on_the_next_state(rddl):
     # The dynamics are linear, so a push is worth 1.6 times (1, 1.5, 1.75) with 1, 2, 3 steps to go.
     assert solution.value == pytest.approx(16 * (0.2 + 0.3 + 0.35) + (2.8 - 2) + (2.4 - 2))
     assert solution.states == 65_536
-    assert not solution.chain.products.needs_matrix
+    assert not solution.plan.chain.products.needs_matrix
 
 
 def test_a_shared_draw_ties_fluents_together(rddl):

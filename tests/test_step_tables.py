@@ -1,13 +1,12 @@
 """Logs with a row per step, and cases that stop before their last decision."""
 
-import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 import spmn_planning as sp
 from spmn_planning.data.cut_off import continued
-from spmn_planning.data.long_tables import StepRoles, find_roles, read_steps
+from spmn_planning.data.long_tables import as_trajectories
 
 
 def weather(episodes=60, follows_sky=0.0):
@@ -66,10 +65,8 @@ def test_a_date_as_an_observation():
 def test_roles_read_a_later_table_in_the_same_way():
     own = LOG.set_axis(["trip", "day", "sky", "wear", "comfort", "terminated"], axis=1)
     own = own.assign(wear=own.wear.map({0: "1.1", 1: "1.10"}), happy=own.comfort)
-    roles = find_roles(own, episode="trip", step="day", action="wear", reward="comfort")
-    assert roles == StepRoles("trip", "day", "wear", "comfort", ("sky",), ("wear",))
-    assert msgspec.json.decode(msgspec.json.encode(roles), type=StepRoles) == roles
-    later = read_steps(own.assign(wear="1.10").iloc[:3, ::-1], roles)
+    first = sp.from_table(own, episode="trip", step="day", action="wear", reward="comfort")
+    later = as_trajectories(own.assign(wear="1.10").iloc[:3, ::-1], first.columns)
     assert (later.action_names, [*later.observation_labels]) == (("1.10",), ["sky"])
 
 
@@ -95,14 +92,14 @@ def outcomes(log):
 @pytest.mark.parametrize("follows_sky", [0, 0.5])
 def test_a_column_that_gives_the_outcome_away(name, follows_sky, caplog):
     log = outcomes(weather(100, follows_sky))[name]
-    assert {"sky", "x"}.intersection(find_roles(log).observations) == {"sky"}
+    assert {"sky", "x"}.intersection(tuple(sp.from_table(log).observation_labels)) == {"sky"}
     assert "give away a step's own outcome are left out: x" in caplog.text
-    assert find_roles(log, observations="sky, x").observations == ("sky", "x")
+    assert tuple(sp.from_table(log, observations="sky, x").observation_labels) == ("sky", "x")
 
 
 def test_an_outcome_beside_a_price_on_actions():
     log = LOG.assign(x=LOG.reward, reward=10 * LOG.reward - LOG.action)
-    assert find_roles(log).observations == ("sky",)
+    assert tuple(sp.from_table(log).observation_labels) == ("sky",)
 
 
 def machine(explores, episodes=80):
@@ -141,12 +138,12 @@ def clinic(effect):
     ids=range(9),
 )
 def test_an_honest_observation_that_predicts_the_reward(log):
-    assert "x" in find_roles(log).observations
+    assert "x" in tuple(sp.from_table(log).observation_labels)
 
 
 def test_a_terminal_that_is_no_flag():
     log = LOG.assign(terminal=np.where(LOG.sky, "north", "south"), timeouts=LOG.episode % 4)
-    assert find_roles(log).observations == ("sky", "terminal", "timeouts")
+    assert tuple(sp.from_table(log).observation_labels) == ("sky", "terminal", "timeouts")
 
 
 def farm(final_rows=False):

@@ -36,7 +36,7 @@ def test_version_2():
         policy.decide({"b": 1}).stderr["y"],
         policy.assessment.value,
         recurrent.meu(),
-        recurrent.posterior.gram.sum(),
+        recurrent.dynamics.posterior.gram.sum(),
         language.evaluate("a b a").perplexity,
     )
     assert found == pytest.approx(
@@ -47,8 +47,8 @@ def test_version_2():
 def test_version_2_with_ranges_or_a_plan():
     measured, planned = (sp.load(STORED / f"{n}-v2.spmn") for n in ("measured", "approximate"))
     assert [measured.decide({"x": each}).choice for each in (-0.1, 0.1)] == ["stay", "go"]
-    assert not vars(planned)["plan"].is_exact
-    assert planned.meu() == pytest.approx(37.31615)
+    # Its approximate plan earned 37.3403, and is made again.
+    assert sp.exact_value(planned, sp.problem("SysAdmin_MDP_ippc2011", horizon=4)) > 37.3403
 
 
 def test_a_run_folder_of_version_1_is_still_its_experiments(tmp_path):

@@ -1,1 +1,1 @@
-"""What every layer shares: input errors, atomic files, array types, kernels and lazy exports."""
+"""What every layer shares: input errors, atomic files, array types and kernels."""

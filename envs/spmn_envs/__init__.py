@@ -1,35 +1,14 @@
-"""RDDL problems: a compiled simulator, an exact solver and Gymnasium environments.
+"""Decision problems: the model interface, an RDDL compiler, and Gymnasium environments.
 
 Importing this package registers the environments under `spmn/`.
 """
 
-from typing import TYPE_CHECKING
-
 import gymnasium
+import lazy_loader
 
-from spmn_common.lazy import lazy_exports
 from spmn_envs.catalog import BUILT_IN
 
-if TYPE_CHECKING:
-    from spmn_envs.conformance import check_conformance
-    from spmn_envs.exact.solver import Solution, solve
-    from spmn_envs.gym.making import make_env
-    from spmn_envs.problems import Problem, problem
-    from spmn_envs.simulator import Simulator
-
-__all__ = ["Problem", "Simulator", "Solution", "check_conformance", "make_env", "problem", "solve"]
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "Problem": ".problems",
-        "problem": ".problems",
-        "Simulator": ".simulator",
-        "Solution": ".exact.solver",
-        "solve": ".exact.solver",
-        "make_env": ".gym.making",
-        "check_conformance": ".conformance",
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def _register(name: str, **settings: str) -> None:

@@ -7,9 +7,9 @@ from scipy import stats
 
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.errors import InputError
+from spmn_envs.batch import Batch, stream_key
 from spmn_envs.problems import Problem
 from spmn_envs.reference import ReferenceSimulator
-from spmn_envs.simulator import Simulator, stream_key
 
 _SAMPLES = 4096
 _ACTIONS_CHECKED = 12
@@ -45,8 +45,8 @@ class _Comparison:
         self._problem = problem
         self._rng = np.random.default_rng(seed)
         self._reference = ReferenceSimulator(problem)
-        self._batch = Simulator(problem, _SAMPLES, stream_key(seed))
-        self._single = Simulator(problem, 1)
+        self._batch = Batch(problem, _SAMPLES, stream_key(seed))
+        self._single = Batch(problem, 1)
         self._names = [*(fluent.name for fluent in problem.fluents), "the reward"]
         self._ranks: list[Floats] = []
         self._random: list[Ints] = []
@@ -70,8 +70,8 @@ class _Comparison:
 
     def _step(self) -> bool:
         before = self._reference.states()
-        self._single.set_states(before)
-        self._batch.set_states(before.repeat(_SAMPLES, axis=0))
+        self._single.restart(states=before)
+        self._batch.restart(states=before.repeat(_SAMPLES, axis=0))
         masks = self._single.action_masks()
         mask = np.ones(self._problem.action_count, bool) if masks is None else masks[0]
         action = int(self._rng.choice(np.flatnonzero(mask)))
@@ -84,15 +84,15 @@ class _Comparison:
             )
             return True
         try:
-            rewards = self._batch.step(np.full(_SAMPLES, action), observe=True)
+            rewards = self._batch.step(np.full(_SAMPLES, action))
         except InputError as ours:
             self._require_rare(ours)
             return True
         after = self._reference.states()
         self._compare(np.column_stack([self._batch.states(), rewards]), np.append(after, reward))
-        self._single.set_states(after)
+        self._single.restart(states=after)
         self._require("termination", self._single.terminated()[0], terminated)
-        self._require("the invariants", self._single.active()[0], active)
+        self._require("the invariants", not self._problem.is_final(after)[0], active)
         return not active
 
     def _compare_legality(self, mask: Bools, action: int) -> None:

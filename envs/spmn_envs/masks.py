@@ -2,23 +2,27 @@
 
 import numpy as np
 
-from spmn_common.arrays import Bools, Floats
+from spmn_common.arrays import Bools
 from spmn_envs.compiler.assembly import Memory, unpack_bits
+from spmn_envs.compiler.layout import RESULT_PLANE
 from spmn_envs.compiler.machine import LOAD_PLANE, WORD
-from spmn_envs.compiler.programs import RESULT_PLANE, Programs
+from spmn_envs.compiler.programs import Programs
 
 _WORDS_AT_ONCE = 1024
 
 
-def legal_actions(programs: Programs, planes: Bools, reals: Floats) -> Bools:
-    """[states, actions], from the simulator's memory with one column per state.
+def legal_actions(programs: Programs, held: Memory) -> Bools:
+    """[states, actions], from memory with one lane per state.
 
     Here a lane is an action, and each state is spread over whole words. Where the constraints
     allow nothing, the first action counts as legal.
     """
     legal, action_planes = programs.legal
-    states, count, words = planes.shape[1], programs.actions.shape[1], action_planes.shape[1]
-    chunk = min(states, max(1, _WORDS_AT_ONCE // words))
+    planes, _, reals = held
+    states = reals.shape[1]
+    count = programs.actions.shape[1]
+    words = action_planes.shape[1]
+    chunk = max(1, min(states, _WORDS_AT_ONCE // words))
     spread = np.empty((len(planes) + len(action_planes), chunk, words), np.uint64)
     spread[len(planes) :] = action_planes[:, None]
     numbers = np.zeros((len(reals) * (len(reals) > 1), chunk, words * WORD))
@@ -29,7 +33,7 @@ def legal_actions(programs: Programs, planes: Bools, reals: Floats) -> Bools:
     )
     read = legal.code[legal.code[:, 0] == LOAD_PLANE, 2]
     read = read[read < len(planes)]
-    filled = -planes[read].astype(np.uint64)
+    filled = -unpack_bits(planes[read], states).astype(np.uint64)
 
     masks = np.empty((states, count), bool)
     for start in range(0, states, chunk):

@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import os
 import sys
 import threading
 from typing import Any
@@ -21,9 +20,6 @@ _LIGHT = {
 _DRAWING = {"BaseAgent": "policy", "ChartVisualizer": "visualizer.chart", "RDDLEnv": "env"}
 
 _importing = threading.RLock()
-
-# pygame's greeting would land in our standard output.
-os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from spmn_common.arrays import Floats
-from spmn_common.errors import TooLargeError, require_at_least, require_at_most
-from spmn_envs.exact.chain import CHEAP
-from spmn_envs.problems import Problem
-from spmn_envs.simulator import Simulator, stream_key
+from spmn_common.errors import require_at_least, require_at_most
+from spmn_envs.batch import stream_key
 from spmn_rollouts.engines import Engine, spans
-from spmn_rollouts.exact import exact_value
-from spmn_rollouts.playing import EVALUATION_STREAM, chunks, play
-from spmn_rollouts.policies import ExactPolicy, OptimalPolicy, Policy
+from spmn_rollouts.playing import EPISODES_AT_ONCE, EVALUATION_STREAM, World, begin, chunks, play
+from spmn_rollouts.policies import Policy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,16 +85,16 @@ class Rollouts:
         self,
         engine: Engine,
         policies: Sequence[Policy],
-        problem: Problem,
+        world: World,
         batches: int,
         runs: int,
         seed: int,
     ) -> None:
         check_rollouts(batches, runs)
         self._runs = runs
-        worthwhile = batches * runs * problem.horizon // _STEPS_WORTH_A_TASK
+        worthwhile = batches * runs * world.horizon // _STEPS_WORTH_A_TASK
         count = engine.workers * min(max(1, worthwhile), _MOST_TASKS_PER_WORKER)
-        shared = engine.share(list(policies)), engine.share(problem)
+        shared = engine.share(list(policies)), engine.share(world)
         key = stream_key(seed, EVALUATION_STREAM)
         self.tasks: list[Future[_Tally]] = [
             engine.submit(_roll_out, *shared, key, runs, span) for span in spans(batches, count)
@@ -127,46 +124,37 @@ class Rollouts:
         return evaluations
 
 
-def cheap_exact_value(policy: Policy, problem: Problem) -> float | None:
-    """The exact value if the policy states its odds and it takes about a second at most."""
-    if (
-        isinstance(policy, OptimalPolicy)
-        and policy.solution.problem is problem
-        and len(policy.solution.values) > 1
-    ):
-        return policy.solution.value
-    try:
-        return exact_value(policy, problem, CHEAP) if isinstance(policy, ExactPolicy) else None
-    except TooLargeError:
-        return None
-
-
-def _roll_out(
-    policies: list[Policy], problem: Problem, key: int, runs: int, batches: range
-) -> _Tally:
+def _roll_out(policies: list[Policy], world: World, key: int, runs: int, batches: range) -> _Tally:
     tally = _Tally(*np.zeros((4, len(batches), 2 * len(policies) - 1)))
     for row, batch in enumerate(batches):
-        done = 0
-        for chunk in chunks(problem, batch * runs, (batch + 1) * runs):
-            returns = np.zeros((tally.means.shape[1], len(chunk)))
+        episodes = range(batch * runs, (batch + 1) * runs)
+        for done in range(0, runs, EPISODES_AT_ONCE):
+            part = episodes[done : done + EPISODES_AT_ONCE]
+            returns = np.zeros((tally.means.shape[1], len(part)))
             for column, policy in enumerate(policies):
-                simulator = Simulator(problem, len(chunk), key, chunk.start)
-                for turn, _, rewards, active in play(policy, simulator):
-                    returns[column] += (
-                        rewards if problem.discount == 1 else rewards * problem.discount**turn.step
-                    )
-                    tally.decisions[row, column] += (
-                        len(chunk) if active is None else np.count_nonzero(active)
-                    )
-                    if turn.fallbacks is not None:
-                        guessed = turn.fallbacks if active is None else turn.fallbacks & active
-                        tally.fallbacks[row, column] += np.count_nonzero(guessed)
+                decisions, fallbacks = earn(policy, world, key, part, returns[column])
+                tally.decisions[row, column] += decisions
+                tally.fallbacks[row, column] += fallbacks
             if len(policies) == 2:
                 returns[2] = returns[0] - returns[1]
-            # Chan's update merges the chunk's moments into the batch's without cancellation.
+            # Chan's update merges the part's moments into the batch's without cancellation.
             shift = returns.mean(axis=1) - tally.means[row]
-            share = len(chunk) / (done + len(chunk))
-            tally.squares[row] += returns.var(axis=1) * len(chunk) + shift**2 * done * share
+            share = len(part) / (done + len(part))
+            tally.squares[row] += returns.var(axis=1) * len(part) + shift**2 * done * share
             tally.means[row] += shift * share
-            done += len(chunk)
     return tally
+
+
+def earn(
+    policy: Policy, world: World, key: int, episodes: range, returns: Floats
+) -> tuple[int, int]:
+    """Add each episode's return to `returns`. Gives the numbers of decisions and of fallbacks."""
+    decisions = fallbacks = 0
+    for chunk in chunks(world, policy, episodes):
+        earned = returns[chunk.start - episodes.start : chunk.stop - episodes.start]
+        for turn, _, rewards, active in play(policy, begin(world, key, chunk)):
+            earned += rewards if world.discount == 1 else rewards * world.discount**turn.step
+            decisions += len(chunk) if active is None else int(np.count_nonzero(active))
+            if (guessed := turn.fallbacks) is not None:
+                fallbacks += int(np.count_nonzero(guessed if active is None else guessed & active))
+    return decisions, fallbacks

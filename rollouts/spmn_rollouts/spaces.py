@@ -1,16 +1,36 @@
-"""Gymnasium's observations and actions as the columns of trajectories."""
+"""What an agent sees and does, and Gymnasium's spaces in those terms."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from spmn_common.errors import InputError, TooLargeError
+from spmn_envs.problems import Problem
 from spmn_rollouts.trajectories import Labels
 
 MAX_ENTRIES = 2_000
 _MOST_LABELS = 5_000
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """The observations and actions of a problem or an environment."""
+
+    name: str
+    observations: dict[str, Labels]
+    actions: tuple[str, ...] | tuple[int, ...]
+    horizon: int | None = None
+    discount: float = 1.0
+    is_named: bool = False
+    """Whether a model is matched by name. If not, it is matched by position."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Spaces":
+        labels = {fluent.name: fluent.labels for fluent in problem.observation_fluents}
+        return cls(problem.name, labels, problem.actions, problem.horizon, problem.discount, True)
 
 
 def flatten(observation: Any, rows: int | None = None) -> np.ndarray:

@@ -77,6 +77,10 @@ class Network:
     def decides(self) -> bool:
         return bool(self.schema.decisions)
 
+    @property
+    def preconditions(self) -> str | None:
+        return self.schema.preconditions
+
     @functools.cached_property
     def circuit(self) -> Circuit:
         return flatten(self.bundles)

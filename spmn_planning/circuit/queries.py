@@ -18,7 +18,8 @@ from spmn_planning.circuit.passes import node_values, sets_beneath
 from spmn_planning.circuit.routing import best_group, choices_of
 from spmn_planning.circuit.selection import Selector
 from spmn_planning.circuit.sweep import Sweep
-from spmn_planning.data.schema import MISSING, Schema
+from spmn_planning.data.schema import Schema
+from spmn_planning.data.variable import MISSING
 
 MOST_ENUMERATED = 1024
 """A row with no more completions than this has its most probable one found by trying all."""

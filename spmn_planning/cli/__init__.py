@@ -31,6 +31,7 @@ for _command in (
     problems.collect,
     models.learn,
     models.update,
+    models.export,
     experiments.evaluate,
     explanations.decide,
     explanations.show,

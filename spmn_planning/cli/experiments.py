@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import spmn_planning as sp
-from spmn_common.errors import InputError, unknown_name
+from spmn_common.errors import InputError
 from spmn_common.file_kinds import Kind
 from spmn_common.files import check_output
 from spmn_planning.cli import options as o
@@ -76,6 +76,7 @@ def evaluate(
         str | None, Option(help="A second policy, to compare on common random numbers.")
     ] = None,
     gif: Annotated[Path | None, Option(help="Save the first episode as a GIF.")] = None,
+    epsilon: o.Epsilon = 0.0,
     seed: o.Seed = 0,
     exact: o.Exact = True,
     engine: o.LocalEngine = None,
@@ -84,21 +85,18 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Estimate a policy's value from rollouts, beside its true value."""
-    from spmn_planning.planning.evaluating import as_policy
+    from spmn_planning.acting.choices import as_policy
 
     if gif:
         check_output(gif, Kind.ANIMATION)
     loaded = o.source(problem, instance, horizon, noop)
-    if isinstance(loaded, str):
-        if against or gif or o.engine_for(engine, address, workers) != "local":
-            raise InputError("--against, --gif and Ray need an RDDL problem, not a Gymnasium id.")
-        played = sp.evaluate(_policy(policy), loaded, batches=batches, runs=runs, seed=seed)
-        print_figures(_figures(played), as_json)
-        return
-    first = as_policy(_policy(policy), loaded)
-    rival = None if against is None else as_policy(_policy(against), loaded)
-    settings: dict[str, Any] = {"batches": batches, "seed": seed, "exact": exact}
-    settings |= {} if runs is None else {"runs": runs}
+    if not isinstance(loaded, sp.Problem) and (
+        gif or o.engine_for(engine, address, workers) != "local"
+    ):
+        raise InputError(f"--gif and Ray need a compiled problem, and {problem} is none.")
+    first = as_policy(o.policy(policy), loaded, epsilon)
+    rival = None if against is None else as_policy(o.policy(against), loaded, epsilon)
+    settings: dict[str, Any] = {"batches": batches, "runs": runs, "seed": seed, "exact": exact}
     with sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running:
         settings["engine"] = running
         found = (
@@ -127,16 +125,6 @@ def evaluate(
             print_table([{"policy": name} | figures for name, figures in rows])
     if gif:
         sp.save_gif(first, loaded, gif, seed)
-
-
-def _policy(name: str) -> "sp.Network | str":
-    from spmn_planning.planning.evaluating import NAMED_POLICIES
-
-    if name in NAMED_POLICIES:
-        return name
-    if not (Path(name).exists() or Path(name).suffix):
-        raise unknown_name("policy", name, [*NAMED_POLICIES, "a model file"])
-    return sp.load(name)
 
 
 def _figures(found: "sp.Evaluation") -> dict[str, Any]:

@@ -89,7 +89,7 @@ def _show_recurrent(model: "sp.RecurrentNetwork", as_json: bool) -> None:
         "planning": "exact" if model.plan.is_exact else "approximate",
         "meu": model.meu(),
     }
-    memory = [register.variable.name for register in model.template.frame.registers]
+    memory = [register.variable.name for register in model.template.scope.registers]
     if as_json:
         print_json(figures | {"memory": memory, "dependencies": model.dependencies()})
         return

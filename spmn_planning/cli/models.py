@@ -88,7 +88,7 @@ def learn(
     best.model.save(out)
     if drawing:
         sp.draw(learner.milestones(), drawing)
-    iterations = [each.figures() for each in learner.iterations_]
+    iterations = [each.figures(may_plan=False) for each in learner.iterations_]
     figures = {
         "meu": best.meu,
         "log_likelihood": best.log_likelihood,
@@ -137,3 +137,14 @@ def score(
         sp.read_data(data, header=header, sheet=sheet, encoding=encoding)
     )
     print_figures({"log_likelihood": float(rows.mean()), "rows": len(rows)}, as_json)
+
+
+def export(
+    model: o.ModelFile,
+    out: Annotated[Path, Option(help="The RDDL file to write.")],
+    as_json: o.Json = False,
+) -> None:
+    """Write a recurrent model as RDDL, for pyRDDLGym or any other planner."""
+    check_output(out, Kind.EXPORTED_RDDL, [model])
+    exported = sp.export(sp.load(model), out)
+    print_figures({"fluents": exported.fluents, "actions": exported.actions}, as_json)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import spmn_planning as sp
-from spmn_common.errors import InputError
+from spmn_common.errors import InputError, unknown_name
 
 ProblemName = Annotated[
     str,
@@ -48,6 +48,7 @@ Noop = Annotated[
     Option("--noop/--no-noop", help="Whether doing nothing is an action.", show_default=False),
 ]
 Seed = Annotated[int, Option(min=0, help="Fixes everything random.")]
+Epsilon = Annotated[float, Option(help="The chance of a random action in place of the policy's.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Exact = Annotated[bool, Option("--exact/--no-exact", help="Add true values where they are cheap.")]
 Address = Annotated[
@@ -67,22 +68,28 @@ def engine_for(engine: str | None, address: str | None, workers: int | None) -> 
 
 
 def source(name: str, instance: str | None, horizon: int | None, noop: bool | None) -> Any:
-    """A compiled problem or, for a Gymnasium id, that id."""
-    from spmn_envs.problems import problem
-    from spmn_rollouts.environments import is_environment
+    """A compiled problem, or an environment."""
+    from spmn_planning.acting.choices import as_world
 
-    if not is_environment(name):
-        return problem(name, instance, horizon=horizon, noop=noop)
-    if (instance, horizon, noop) != (None, None, None):
-        raise InputError(f"{name} is a Gymnasium id, so it takes no instance, horizon or no-op.")
-    return name
+    return as_world(name, instance, horizon=horizon, noop=noop)
+
+
+def policy(name: str) -> Any:
+    """A policy's name, or the model in a file."""
+    from spmn_planning.acting.choices import NAMED_POLICIES
+
+    if name in NAMED_POLICIES:
+        return name
+    if not (Path(name).exists() or Path(name).suffix):
+        raise unknown_name("policy", name, [*NAMED_POLICIES, "a model file"])
+    return sp.load(name)
 
 
 def network(path: Path) -> Any:
     """A model that answers queries about a table's variables."""
     if not isinstance(model := sp.load(path), sp.Network):
         raise InputError(
-            f"{path} is a recurrent model, which takes decide, show, score and evaluate."
+            f"{path} is a recurrent model, which takes decide, show, score, evaluate and export."
         )
     return model
 

@@ -38,6 +38,8 @@ def collect(
     problem: o.ProblemName,
     episodes: Annotated[int, Option(help="How many episodes.")],
     out: Annotated[Path, Option(help="The Parquet file to write.")],
+    policy: Annotated[str, Option(help="A model file, random, noop or optimal.")] = "random",
+    epsilon: o.Epsilon = 0.0,
     instance: o.Instance = None,
     horizon: o.Horizon = None,
     noop: o.Noop = None,
@@ -47,11 +49,13 @@ def collect(
     workers: o.Workers = None,
     as_json: o.Json = False,
 ) -> None:
-    """Record the episodes of a uniformly random agent."""
+    """Record the episodes of a policy, by default the uniformly random one."""
     check_output(out, Kind.TRAJECTORIES)
     loaded = o.source(problem, instance, horizon, noop)
     with sp.open_engine(o.engine_for(engine, address, workers), address, workers) as running:
-        trajectories = sp.collect(loaded, episodes, seed, engine=running)
+        trajectories = sp.collect(
+            loaded, episodes, seed, policy=o.policy(policy), epsilon=epsilon, engine=running
+        )
     trajectories.save(out)
     print_figures(
         {"episodes": len(trajectories), "mean_return": float(trajectories.returns.mean())}, as_json

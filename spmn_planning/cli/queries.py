@@ -24,14 +24,14 @@ def query(
     network = o.network(model)
     chances = network.distribution(variable, o.evidence(given))
     described = network.schema.variables[network.schema.index(variable)]
-    mean = float(chances @ described.values) if described.is_ordered else None
+    mean = described.shown(float(chances @ described.values)) if described.is_ordered else None
     by_label = dict(zip(described.labels, chances.tolist(), strict=True))
     if as_json:
         print_json({"variable": described.name, "probabilities": by_label, "expectation": mean})
         return
     print_table([{described.name: str(k), "probability": f"{p:.4f}"} for k, p in by_label.items()])
     if described.is_quantity:
-        print(f"\nexpectation  {mean:.6g}")
+        print(f"\nexpectation  {mean if isinstance(mean, str) else format(mean, '.6g')}")
 
 
 def sample(

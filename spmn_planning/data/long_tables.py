@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -22,6 +23,7 @@ from spmn_planning.data.table import group_rows
 from spmn_planning.data.variable import Variable
 from spmn_planning.data.words import fold
 from spmn_rollouts.trajectories import Labels, Trajectories
+from spmn_rollouts.trajectory_files import CHANCE, MASK
 
 logger = logging.getLogger("spmn")
 
@@ -50,8 +52,17 @@ class StepRoles:
     """Those that hold labels, even in a table where all of them look like numbers."""
 
 
-def as_trajectories(data: object) -> Trajectories:
-    return data if isinstance(data, Trajectories) else from_table(data)
+def as_trajectories(data: object, columns: dict[str, Any] | None = None) -> Trajectories:
+    """A table is read with the `columns` of earlier trajectories, if those came from one."""
+    if isinstance(data, Trajectories):
+        return data
+    if columns is None:
+        return from_table(data)
+    try:
+        roles = msgspec.convert(columns, StepRoles)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The stored names of the columns are damaged: {error}") from None
+    return _Sheet(data, roles.episode, roles.step, roles.action, roles.reward).episodes(roles)
 
 
 def from_table(
@@ -77,24 +88,6 @@ def from_table(
     return sheet.episodes(sheet.roles(observations))
 
 
-def find_roles(
-    table: Any,
-    *,
-    episode: str = "episode",
-    step: str = "step",
-    action: str = "action",
-    reward: str = "reward",
-    observations: Names = None,
-) -> StepRoles:
-    """The roles under which `from_table` reads this table."""
-    return _Sheet(table, episode, step, action, reward).roles(observations)
-
-
-def read_steps(table: Any, roles: StepRoles) -> Trajectories:
-    """Read a table as an earlier one was read. Columns without a role are ignored."""
-    return _Sheet(table, roles.episode, roles.step, roles.action, roles.reward).episodes(roles)
-
-
 class _Order(NamedTuple):
     """[rows], by episode and step."""
 
@@ -110,7 +103,7 @@ class _Sheet:
         self._frame = with_index(as_frame(table))
         self._names = column_names(self._frame)
         self._columns: dict[int, Column] = {}
-        self._taken = {index for index, name in enumerate(self._names) if name == "action_mask"}
+        self._taken = {index for index, name in enumerate(self._names) if name in (MASK, CHANCE)}
         self._episode, self._step, self._action, self._reward = map(
             self._take, (episode, step, action, reward)
         )
@@ -169,6 +162,7 @@ class _Sheet:
             lengths,
             None,
             problem="a table",
+            columns=msgspec.json.decode(msgspec.json.encode(roles)),
             observation_labels={name: each.labels for name, each in observed.items()},
             action_names=_storable(actions),
             terminated=terminated,

@@ -10,7 +10,9 @@ from spmn_common.errors import InputError
 from spmn_common.files import PathLike
 from spmn_planning.data import parquet
 from spmn_planning.data.text_files import explained, magic_of
-from spmn_rollouts.trajectories import Trajectories, holds_trajectories, load_trajectories
+from spmn_rollouts.joining import concatenate
+from spmn_rollouts.trajectories import Trajectories, load_trajectories
+from spmn_rollouts.trajectory_files import holds_trajectories
 
 PART_ROWS = 100_000
 _ZIP = b"PK\x03\x04"
@@ -83,7 +85,7 @@ def _parts(
         elif not any(map(holds_trajectories, files)):
             yield from parquet.read_parquet(source, files, rows)
         elif len(files) > 1 and steps is None:
-            raise InputError(f"{path} holds several files of trajectories. Name one of them.")
+            yield concatenate(part for file in files for part in load_trajectories(file))
         else:
             for file in files:
                 yield from load_trajectories(file, steps)

@@ -2,16 +2,13 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from spmn_common.arrays import Floats, Ints, offsets
-from spmn_planning.data.cells import as_number as as_number
 from spmn_planning.data.variable import MISSING, NO_CHOICE, Variable
-from spmn_planning.data.variable import Label as Label
-from spmn_planning.data.words import fold as fold
 from spmn_planning.data.words import match_name
 from spmn_rollouts.trajectories import ENDED
 
@@ -38,6 +35,8 @@ class Schema:
     utilities: tuple[Utility, ...] = ()
     problem: str | None = None
     """The problem whose trajectories these are, if they are trajectories."""
+    preconditions: str | None = field(default=None, repr=False)
+    """As in `Trajectories`."""
 
     @functools.cached_property
     def decisions(self) -> tuple[int, ...]:

@@ -9,7 +9,8 @@ import numpy as np
 from spmn_common.arrays import Bools, Floats, Ints, narrowest
 from spmn_common.errors import TooLargeError
 from spmn_common.row_index import RowIndex
-from spmn_planning.data.schema import MISSING, Schema
+from spmn_planning.data.schema import Schema
+from spmn_planning.data.variable import MISSING
 
 MAX_UTILITY = 1e100
 """Sums of squares of utilities must stay far inside a float."""

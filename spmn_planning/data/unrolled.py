@@ -63,7 +63,7 @@ def unrolled_table(data: Trajectories) -> Table:
         variables.append(variable)
         codes.append(variable.encode_observed(labels, values))
     utilities = tuple(Utility(at_step(REWARD, step), step + 1) for step in range(data.horizon))
-    schema = Schema(tuple(variables), utilities, data.problem)
+    schema = Schema(tuple(variables), utilities, data.problem, data.preconditions)
     return Table.from_columns(schema, codes, _rewards(data))
 
 

@@ -4,7 +4,7 @@ import functools
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
@@ -75,10 +75,6 @@ class Variable:
         if self.kind != "number" and not (self.cuts and max(map(abs, self._numbers)) < 1e12):
             raise ValueError("a variable's dates are not in the calendar")
 
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> "Variable":
-        return msgspec.convert(content, cls)
-
     @functools.cached_property
     def is_ordered(self) -> bool:
         """A whole number that no float can hold is a code, like a word."""
@@ -141,8 +137,6 @@ class Variable:
     def encode_numbers(self, numbers: Floats) -> Ints:
         """Each number's code under `bins`."""
         return self.bins.codes[self.bins.bounds.searchsorted(numbers)]
-
-    nearest = encode_numbers
 
     def encode_observed(self, labels: Sequence[Label] | None, values: np.ndarray) -> Ints:
         """The codes of an observation of trajectories: plain numbers, or indices into `labels`."""

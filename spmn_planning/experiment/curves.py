@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from spmn_envs.problems import Problem
+from spmn_planning.acting.baselines import BASELINES
+from spmn_planning.acting.choices import PolicyChoice, as_policy
+from spmn_planning.acting.evaluating import cheap_exact_value, collect, evaluate
 from spmn_planning.experiment.config import Config
 from spmn_planning.experiment.results import CurvePoint, CurveResult
 from spmn_planning.experiment.study import Study
-from spmn_planning.planning.baselines import BASELINES
-from spmn_planning.planning.evaluating import PolicyChoice, as_policy, evaluate
-from spmn_rollouts.collection import collect
-from spmn_rollouts.evaluation import cheap_exact_value
 
 _UNTAUGHT = ("random", "noop")
 

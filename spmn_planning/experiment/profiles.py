@@ -12,6 +12,8 @@ import numpy as np
 from spmn_common.files import overwrite
 from spmn_common.locks import sole_writer
 from spmn_envs.problems import Problem
+from spmn_planning.acting.choices import model_policy
+from spmn_planning.acting.evaluating import cheap_exact_value, collect
 from spmn_planning.data.encoding import to_table
 from spmn_planning.data.table import Table
 from spmn_planning.experiment.results import Point, ProblemResult
@@ -19,10 +21,8 @@ from spmn_planning.experiment.study import Study
 from spmn_planning.learning.anytime import Iteration
 from spmn_planning.learning.limits import Limits
 from spmn_planning.learning.series import fold_log_likelihood
-from spmn_planning.planning.evaluating import model_policy
-from spmn_planning.recurrent.loading import load
-from spmn_rollouts.collection import collect
-from spmn_rollouts.evaluation import Rollouts, cheap_exact_value
+from spmn_planning.models.loading import load
+from spmn_rollouts.evaluation import Rollouts
 from spmn_rollouts.policies import Policy
 from spmn_rollouts.trajectories import Trajectories
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from spmn_common.errors import TooLargeError
 from spmn_envs.exact.chain import CHEAP
-from spmn_envs.exact.solver import solve
 from spmn_envs.problems import Problem
 from spmn_planning.experiment.config import Config
 from spmn_planning.experiment.folder import RunFolder
+from spmn_planning.planners.exact import solve
 from spmn_rollouts.engines import Engine
 
 logger = logging.getLogger("spmn")

@@ -13,7 +13,7 @@ from spmn_common.file_kinds import Kind
 from spmn_common.files import PathLike, atomic_write, check_output
 from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, PRODUCT, SUM, UTILITY
 from spmn_planning.explaining.outline import OMITTED, Box, outline
-from spmn_planning.recurrent.loading import Model
+from spmn_planning.models.protocol import LearnedModel
 
 FORMATS = ("svg", "png", "pdf")
 _COLOURS = {
@@ -41,7 +41,9 @@ def check_drawing(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> str
 
 
 def draw(
-    models: "Model | Mapping[str, Model]", path: PathLike | None = None, most_nodes: int = 80
+    models: "LearnedModel | Mapping[str, LearnedModel]",
+    path: PathLike | None = None,
+    most_nodes: int = 80,
 ) -> Figure:
     """Draw the top of a network, or several side by side under their titles, roots on the left.
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from spmn_planning.circuit.arrays import BRANCH, LEAF, MAX, NONE, PRODUCT, SUM, 
 from spmn_planning.circuit.network import Network
 from spmn_planning.circuit.passes import node_values
 from spmn_planning.explaining.conditions import describe_values
-from spmn_planning.recurrent.loading import Model
+from spmn_planning.models.protocol import LearnedModel
 
 if TYPE_CHECKING:
-    from spmn_planning.recurrent.template import Template
+    from spmn_planning.templates.template import Template
 
 OMITTED = -1
 _MOST_CHILDREN = 8
@@ -38,9 +38,9 @@ class Box:
             yield from child.lines(indent + ("   " if is_last else "│  "))
 
 
-def outline(model: Model, most_boxes: int) -> Box:
+def outline(model: LearnedModel, most_boxes: int) -> Box:
     """Unfold the network breadth first. A shared node appears once for each way to it."""
-    source = model if isinstance(model, Network) else model.template
+    source: Any = getattr(model, "template", model)
     reader, top = _Reader(source), len(source.circuit.kind) - 1
     root = reader.box(top)
     queue, spare = deque([(root, top)]), most_boxes - 1
@@ -74,7 +74,9 @@ class _Reader:
             caption = f"{utility.name}\n{_number(-weights[0] if utility.is_cost else weights[0])}"
         elif kind == LEAF and schema.variables[index].cuts:
             variable = schema.variables[index]
-            caption = f"{variable.name}\nmean {_number(weights @ variable.means)}"
+            mean = weights @ variable.means
+            shown = _number(mean) if variable.kind == "number" else variable.shown(mean)
+            caption = f"{variable.name}\nmean {shown}"
         elif kind == LEAF:
             label = schema.variables[index].labels[weights.argmax()]
             caption = f"{schema.names[index]}\nP({label}) = {weights.max():.2f}"

@@ -1,5 +1,6 @@
 """The anytime loop (Algorithms 1 and 2): learn a network, judge it, and go on while that pays."""
 
+import functools
 import math
 import statistics
 import threading
@@ -27,8 +28,6 @@ class Iteration:
     """The settings of this iteration, as a dataclass."""
     nodes: int
     edges: int
-    meu: float | None
-    """None without decisions."""
     log_likelihood: float
     """Per held-out row, for the network as it was learned without those rows."""
     held_out_value: float | None
@@ -38,8 +37,15 @@ class Iteration:
     is_best: bool
     """Whether it was the best so far."""
 
-    def figures(self) -> dict[str, Any]:
-        names = ("log_likelihood", "nodes", "edges", "seconds", "meu", "held_out_value")
+    @functools.cached_property
+    def meu(self) -> float | None:
+        """None without decisions. A recurrent network plans when this is first read."""
+        return self.model.meu() if getattr(self.model, "decides", False) else None
+
+    def figures(self, may_plan: bool = True) -> dict[str, Any]:
+        names = ["log_likelihood", "nodes", "edges", "seconds", "meu", "held_out_value"]
+        if not (may_plan or getattr(self.model, "is_planned", True)):
+            names.remove("meu")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
@@ -64,7 +70,6 @@ class Step(NamedTuple):
     is_best: bool
     may_stop: bool
     """Whether a settled log-likelihood means that there is no more to gain."""
-    meu: float | None = None
     held_out_value: float | None = None
 
 
@@ -109,7 +114,6 @@ def iterate(
             step.limits,
             model.nodes,
             edges,
-            step.meu,
             step.log_likelihood,
             step.held_out_value,
             seconds,

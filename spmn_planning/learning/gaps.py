@@ -10,8 +10,9 @@ import itertools
 import numpy as np
 
 from spmn_common.arrays import Ints
-from spmn_planning.data.schema import MISSING, Schema, Variable
+from spmn_planning.data.schema import Schema
 from spmn_planning.data.table import Table, group_rows
+from spmn_planning.data.variable import MISSING, Variable
 from spmn_planning.learning.anytime import Split
 from spmn_planning.learning.limits import Deadline
 from spmn_planning.learning.mixtures.search import mixture_steps

@@ -95,8 +95,7 @@ class Learner(TableEstimator):
             return self.fit(data)
         started, best = working_clock(), self.iterations_[self.best_index_]
         model = self._updated(best.model, data, forgetting)
-        meu = model.meu() if model.decides else None
-        changes: Any = {"model": model, "nodes": model.nodes, "edges": model.edges, "meu": meu}
+        changes: Any = {"model": model, "nodes": model.nodes, "edges": model.edges}
         updated = dataclasses.replace(best, **changes, seconds=working_clock() - started)
         self.iterations_[best.index] = updated
         return self
@@ -245,7 +244,7 @@ class LearnSPMN(Learner):
 
 
 def describe(iteration: Iteration) -> str:
-    meu = "" if iteration.meu is None else f"MEU {iteration.meu:.6g}, "
+    meu = f"MEU {iteration.meu:.6g}, " if "meu" in iteration.figures(may_plan=False) else ""
     return (
         f"iteration {iteration.index}: {meu}log-likelihood {iteration.log_likelihood:.4f}, "
         f"{iteration.nodes:,} nodes, {iteration.seconds:.2f} s"

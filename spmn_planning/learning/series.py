@@ -57,8 +57,14 @@ def grown_steps(
         if split.held_out is not split.train:
             model = dataclasses.replace(model, assessment=assessment)
         may_stop = grown.is_complete and count >= least_steps
-        worth = (model.meu(), assessment.value) if assessment else (None, None)
-        yield Step(model, limits, trial.log_likelihood, is_best, may_stop, *worth)
+        yield Step(
+            model,
+            limits,
+            trial.log_likelihood,
+            is_best,
+            may_stop,
+            assessment.value if assessment else None,
+        )
 
 
 def fold_log_likelihood(table: Table, limits: Limits, fold: int, folds: int, seed: int) -> float:

@@ -1,1 +1,1 @@
-"""Recurrent SPMNs: one template for every step, and planning on it."""
+"""Recurrent SPMNs: a template, and the plan that is made on it."""

@@ -1,77 +1,77 @@
-"""A learned template with all that planning on it needs, and the questions that it answers."""
+"""A learned template together with its plan, and the questions that they answer."""
 
 import dataclasses
 import functools
-import logging
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 
-from spmn_common.arrays import Floats, Ints
-from spmn_common.errors import InputError, TooLargeError, require_at_least
+from spmn_common.arrays import Floats
+from spmn_common.errors import InputError, require_at_least, require_at_most
 from spmn_common.files import PathLike
-from spmn_planning.circuit import validity
+from spmn_envs.problems import Problem
 from spmn_planning.circuit.bundles import Bundle
 from spmn_planning.circuit.deciding import Decision
 from spmn_planning.circuit.network import Evidence, Network
-from spmn_planning.data.table import group_rows
-from spmn_planning.recurrent.approximate_planning import ApproximatePlan, plan_approximately
-from spmn_planning.recurrent.exact_planning import MOST_STATES, Backups, ExactPlan, list_states
-from spmn_planning.recurrent.template import Template
+from spmn_planning.circuit.storage import Arrays, write_archive
+from spmn_planning.planners.fitted.lookahead import Lookahead
+from spmn_planning.planners.fitted.plan import FittedPlan
+from spmn_planning.planners.plans import Plan, Request
+from spmn_planning.planners.racing import Valued, best_plan
+from spmn_planning.recurrent.deciding import MAX_HORIZON, decide
+from spmn_planning.recurrent.unrolling import unroll
+from spmn_planning.templates import storage
+from spmn_planning.templates.dynamics import LearnedDynamics
+from spmn_planning.templates.template import Template
 
-logger = logging.getLogger("spmn")
-
-MAX_HORIZON = 100_000
 DEFAULT_BUDGET = 3_000
+_SAMPLES_PER_BUDGET = 300
+"""The default then takes about ten seconds, by when most of the gain is made."""
 _OPEN_ENDED_STEPS = 1_000
+_PLAN = "fitted/"
 
 
-class Visits(NamedTuple):
-    """Distinct states of the data, the commonest first."""
-
-    states: Ints
-    counts: Ints
-
-
-def visits_of(states: Ints, counts: Ints) -> tuple[Visits, float]:
-    """From [variables, visits]. Also the share of visits to a state that was seen only once."""
-    group, example = group_rows(states, len(counts))
-    totals = np.bincount(group, counts).astype(np.int64)
-    order = np.argsort(-totals, kind="stable")[:MOST_STATES]
-    visits = Visits(np.ascontiguousarray(states.T[example[order]], np.int16), totals[order])
-    return visits, float(np.count_nonzero(totals == 1) / totals.sum())
-
-
-class Posterior(NamedTuple):
-    strengths: Floats
-    """For each node, the steps' worth of belief behind its weights."""
-    gram: Floats
-    """For each two terms of the reward, the steps on which both were earned."""
+@dataclass(frozen=True)
+class _Settings:
+    horizon: int | None
+    discount: float
+    budget: int
+    meu: float | None = None
+    """If the plan is stored."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RecurrentNetwork:
-    """A recurrent SPMN: one template for every step, and the policy that planning on it gives."""
+    """A recurrent SPMN: one template for every step, and the policy that planning on it gives.
 
-    template: Template
-    starts: Visits
-    seen: Visits
-    is_covered: bool
-    """Whether the data has seen most states, so that planning may fall back on those alone."""
-    most_states: int
-    """How many states to list before it does so."""
+    It plans when it is first asked for its policy or its MEU, or is saved.
+    """
+
+    dynamics: LearnedDynamics
     horizon: int | None
     """None if episodes go on until they end by themselves."""
     discount: float
     budget: int = DEFAULT_BUDGET
-    problem: str | None = None
-    posterior: Posterior | None = None
-    """Once it has been updated."""
     decides = True
+
+    def __post_init__(self) -> None:
+        require_at_least(1, horizon=1 if self.horizon is None else self.horizon, budget=self.budget)
+        require_at_most(MAX_HORIZON, horizon=self.steps, budget=self.budget)
+        if not 0 <= self.discount <= 1:
+            raise InputError(f"The discount must be between 0 and 1, not {self.discount}.")
 
     def __repr__(self) -> str:
         return f"RecurrentNetwork({self.nodes:,} nodes, horizon {self.horizon})"
+
+    @property
+    def template(self) -> Template:
+        return self.dynamics.template
+
+    @property
+    def preconditions(self) -> str | None:
+        return self.dynamics.origin.preconditions
 
     @property
     def nodes(self) -> int:
@@ -86,44 +86,41 @@ class RecurrentNetwork:
         """How far ahead it plans."""
         return self.horizon or _OPEN_ENDED_STEPS
 
-    @functools.cached_property
-    def plan(self) -> ExactPlan | ApproximatePlan:
-        if self._backups is not None:
-            return ExactPlan(self._backups, self.steps, self.discount, self.horizon is None)
-        starts = self.starts.states.repeat(np.minimum(self.starts.counts, 100), axis=0)
-        return plan_approximately(
-            self.template, self.seen.states, starts, self.steps, self.discount, self.budget
-        )
+    @property
+    def plan(self) -> Plan:
+        return self._planned.plan
+
+    @property
+    def is_planned(self) -> bool:
+        return "_planned" in vars(self)
+
+    def as_problem(self) -> Problem:
+        """The learned dynamics as a problem, to simulate, solve or make an environment of.
+
+        Its state is the observations and any registers. It starts where the episodes did, and an
+        action that the log avoids somewhere is illegal there.
+        """
+        return self._problem
 
     def replanned(
         self, horizon: int | None = None, discount: float | None = None, budget: int | None = None
     ) -> "RecurrentNetwork":
         """The same template, planned for another horizon or discount, or with another budget.
 
-        The budget is the number of states that each round of approximate planning draws.
+        Where states cannot be listed, planning learns from 300 times `budget` simulated steps.
         """
         wanted = {"horizon": horizon, "discount": discount, "budget": budget}
         changes: Any = {
             name: new for name, new in wanted.items() if new not in (None, getattr(self, name))
         }
-        if not changes:
-            return self
-        other = dataclasses.replace(self, **changes)
-        other.check_settings()
-        if "_backups" in vars(self):
-            vars(other)["_backups"] = self._backups
-        return other
+        return dataclasses.replace(self, **changes) if changes else self
 
-    def check_settings(self) -> None:
-        require_at_least(1, horizon=1 if self.horizon is None else self.horizon, budget=self.budget)
-        if max(self.steps, self.budget) > MAX_HORIZON:
-            raise TooLargeError(f"The horizon and the budget may be at most {MAX_HORIZON:,}.")
-        if not 0 <= self.discount <= 1:
-            raise InputError(f"The discount must be between 0 and 1, not {self.discount}.")
+    def updated(self, data: Any, forgetting: float = 0.0) -> Self:
+        return dataclasses.replace(self, dynamics=self.dynamics.updated(data, forgetting))
 
     def meu(self) -> float:
         """The policy's expected return according to the template, with no allowance for caution."""
-        return self._meu
+        return self._planned.value
 
     def decide(self, given: Evidence | None = None, seed: int | None = 0) -> Decision:
         """The best action, and the return still to come after each.
@@ -131,15 +128,11 @@ class RecurrentNetwork:
         `given` has the present observations by name, and may have `step`. A model with memory also
         needs the history, as `name@0`, `action@0`, `name@1` and so on. `seed` is not used.
         """
-        from spmn_planning.recurrent.deciding import decide
-
-        return decide(self, given or {})
+        return decide(self.dynamics, self.plan, self.steps, self.horizon is None, given or {})
 
     def log_likelihood(self, data: Any) -> Floats:
         """For each episode, the log-probability of its transitions given its start and actions."""
-        from spmn_planning.recurrent.scoring import episode_log_likelihoods
-
-        return episode_log_likelihoods(self.template, data)
+        return self.dynamics.log_likelihood(data)
 
     def dependencies(self) -> dict[str, list[str]]:
         """What each next variable, the end of the episode and the reward depend on."""
@@ -147,40 +140,54 @@ class RecurrentNetwork:
 
     def unroll(self, horizon: int | None = None) -> Network:
         """The SPMN over this many steps, which has the same policy and MEU."""
-        from spmn_planning.recurrent.unrolling import unroll
-
-        return unroll(self.replanned(horizon))
+        model = self.replanned(horizon)
+        if model.horizon is None:
+            raise InputError("This model plans without a horizon. Give the steps to unroll.")
+        return unroll(model.dynamics, model.plan, model.horizon, model.discount)
 
     def violations(self) -> list[str]:
         """What keeps the template from being valid for every state and action."""
-        template = self.template
-        return validity.violations(
-            [Bundle.of(template.circuit)], template.schema, len(template.frame.given)
-        )
+        return storage.violations(self.template)
 
     def is_valid(self) -> bool:
         return not self.violations()
 
     def save(self, path: PathLike) -> None:
         """Write a model file, atomically."""
-        from spmn_planning.recurrent.storage import write_recurrent
+        header, arrays = storage.to_stored(self.dynamics)
+        settings = _Settings(self.horizon, float(self.discount), self.budget)
+        # A fitted plan is small, and takes seconds to make. An exact one is the other way round.
+        if isinstance(self.plan, FittedPlan):
+            settings = dataclasses.replace(settings, meu=self.meu())
+            arrays |= {_PLAN + name: array for name, array in self.plan.arrays().items()}
+        write_archive(path, {"recurrent": header | vars(settings)}, arrays, read=self.from_stored)
 
-        write_recurrent(path, self)
+    @classmethod
+    def from_stored(cls, header: Any, arrays: Arrays) -> Self:
+        settings = msgspec.convert(header["recurrent"], _Settings)
+        dynamics = storage.from_stored(header["recurrent"], arrays)
+        model = cls(dynamics, settings.horizon, settings.discount, settings.budget)
+        if settings.meu is not None:
+            own = {name.removeprefix(_PLAN): each for name, each in arrays.items() if _PLAN in name}
+            plan = FittedPlan.from_arrays(Lookahead(model.as_problem()), own)
+            vars(model)["_planned"] = Valued(plan, settings.meu)
+        return model
 
     @functools.cached_property
-    def _meu(self) -> float:
-        return self.plan.value(self.starts.states, self.starts.counts / self.starts.counts.sum())
+    def _problem(self) -> Problem:
+        name = f"the model of {self.dynamics.origin.problem or 'some episodes'}"
+        return self.dynamics.compiled.problem(name, self.steps, self.discount)
 
     @functools.cached_property
-    def _backups(self) -> Backups | None:
-        """None if the states cannot be listed."""
-        states = self.seen.states
-        try:
-            try:
-                states = list_states(self.template, states, min(self.most_states, MOST_STATES))
-            except TooLargeError:
-                if not self.is_covered:
-                    raise
-            return Backups(self.template, states)
-        except TooLargeError:
-            return None
+    def _planned(self) -> Valued:
+        compiled = self.dynamics.compiled
+        seen = self.dynamics.seen
+        endings = (False, True)[: 1 + compiled.can_end]
+        request = Request(
+            self.as_problem(),
+            samples=self.budget * _SAMPLES_PER_BUDGET,
+            is_open_ended=self.horizon is None,
+            seen=np.concatenate([compiled.states(seen.states, each) for each in endings]),
+            is_covered=seen.is_complete,
+        )
+        return best_plan(request)

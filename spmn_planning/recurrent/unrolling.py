@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from spmn_common.arrays import Floats, Ints
-from spmn_common.errors import InputError, TooLargeError
+from spmn_common.errors import TooLargeError
 from spmn_planning.circuit.arrays import LEAF, MAX, PRODUCT, SUM, UTILITY
 from spmn_planning.circuit.builder import Builder
 from spmn_planning.circuit.network import Network
-from spmn_planning.data.schema import Schema, Utility, Variable
-from spmn_planning.recurrent.deciding import behind_the_choice
-from spmn_planning.recurrent.exact_planning import ExactPlan
-from spmn_planning.recurrent.model import RecurrentNetwork
+from spmn_planning.data.schema import Schema, Utility
+from spmn_planning.data.variable import Variable
+from spmn_planning.planners.plans import Plan
+from spmn_planning.planners.value_iteration import ExactPlan
+from spmn_planning.templates.dynamics import LearnedDynamics
 from spmn_rollouts.trajectories import ENDED, REWARD, at_step
 
 MAX_TRANSITIONS = 500_000
@@ -21,95 +22,115 @@ _OVER = -1
 """The state after an episode's end."""
 
 
-def unroll(model: RecurrentNetwork) -> Network:
-    if model.horizon is None:
-        raise InputError("This model plans without a horizon. Give the steps to unroll.")
-    if not isinstance(model.plan, ExactPlan):
+def unroll(dynamics: LearnedDynamics, plan: Plan, horizon: int, discount: float) -> Network:
+    if not isinstance(plan, ExactPlan):
         raise TooLargeError("The template reaches too many states to be unrolled.")
-    return _Unroller(model, model.plan).run()
+    return _Unroller(dynamics, plan, horizon, discount).run()
 
 
 class _Unroller:
-    def __init__(self, model: RecurrentNetwork, plan: ExactPlan) -> None:
-        self._model, self._plan, self._backups, self._builder = model, plan, plan.backups, Builder()
-        frame, self._can_end = model.template.frame, bool((plan.backups.going_on < 1).any())
-        self._observed = (*[Variable(ENDED, (0, 1))] * self._can_end, *frame.observations)
-        self._step = (*self._observed, replace(frame.action, is_decision=True))
+    def __init__(
+        self, dynamics: LearnedDynamics, plan: ExactPlan, horizon: int, discount: float
+    ) -> None:
+        self._origin = dynamics.origin
+        self._plan = plan
+        self._chain = chain = plan.chain
+        self._horizon = horizon
+        self._discount = discount
+        self._builder = Builder()
+        scope = dynamics.template.scope
+        can_end = dynamics.compiled.can_end
+        self._can_end = can_end
+        self._observed = (*[Variable(ENDED, (0, 1))] * can_end, *scope.observations)
+        self._step = (*self._observed, replace(scope.action, is_decision=True))
         # The last row is what an episode shows once it is over.
-        codes = np.pad(
-            plan.backups.states[:, : len(frame.observations)], ((0, 1), (self._can_end, 0))
-        )
-        codes[_OVER, 0] = self._can_end
-        self._codes, self._matrix = codes, plan.backups.successors.matrix()
+        codes = dynamics.compiled.codes(chain.states)[:, : len(scope.observations)]
+        self._codes = np.pad(codes, ((0, 1), (can_end, 0)))
+        self._codes[_OVER, 0] = can_end
+        self._is_live = np.diff(chain.first_pair) > 0
+        self._matrix = chain.components @ chain.products.matrix
         self._leaves: dict[tuple[int, int], int] = {}
 
     def run(self) -> Network:
-        model, steps = self._model, range(self._model.steps)
-        actions, starts = len(self._backups.rewards.T), self._plan.find(model.starts.states)[0]
-        reached, work = [starts], 0
+        steps = range(self._horizon)
+        starts = np.arange(len(self._chain.start))
+        reached = [starts]
+        work = 0
         for _ in steps[1:]:
-            moves = self._matrix[(reached[-1][:, None] * actions + np.arange(actions)).ravel()]
+            moves = self._matrix[self._chain.pairs_of(reached[-1])[0]]
             if (work := work + moves.nnz) > MAX_TRANSITIONS:
                 raise TooLargeError(f"Unrolling takes more than {MAX_TRANSITIONS:,} transitions.")
-            reached.append(np.unique(moves.indices))
+            reached.append(np.unique(moves.indices[self._is_live[moves.indices]]))
         following: dict[int, int] = {}
         for step in reversed(steps):
             following = self._stage(step, reached[step], following)
-        root = self._reach(starts, model.starts.counts / model.starts.counts.sum(), 0, following)
+        root = self._reach(starts, self._chain.start, 0, following)
         variables = [
             replace(each, name=at_step(each.name, step)) for step in steps for each in self._step
         ]
         utilities = [Utility(at_step(REWARD, step), step + 1) for step in steps]
-        return Network.of(
-            self._builder.finish(root), Schema(tuple(variables), tuple(utilities), model.problem)
-        )
+        origin = self._origin
+        schema = Schema(tuple(variables), tuple(utilities), origin.problem, origin.preconditions)
+        return Network.of(self._builder.finish(root), schema)
 
     def _stage(self, step: int, states: Ints, following: dict[int, int]) -> dict[int, int]:
         """For each state, the product of its indicators and its max node."""
-        backups, scale = self._backups, self._model.discount**step
-        actions, nodes = len(backups.rewards.T), {}
-        asked = backups.states[states], self._model.steps - step
-        scores, values = self._plan.rank(*asked)[0], self._plan.values(*asked)
-        rows = dict(zip(states.tolist(), behind_the_choice(scores, values) * scale, strict=True))
-        for state, worth in (rows | ({_OVER: np.zeros(actions)} if self._can_end else {})).items():
-            children = [self._branch(step, state, action, following) for action in range(actions)]
-            support = np.where(
-                backups.is_logged[state] | (state == _OVER), np.maximum(backups.rows[state], 1), 0
-            )
-            first = step * len(self._step)
-            decision = self._node(
-                MAX,
-                actions,
-                child=children,
-                weight=worth,
-                support=support,
-                error=np.nan,
-                variable=first + len(self._observed),
-            )
-            leaves = [
-                self._indicator(first + index, code)
-                for index, code in enumerate(self._codes[state])
-            ]
-            nodes[state] = self._node(PRODUCT, len(leaves) + 1, child=[*leaves, decision])
+        chain = self._chain
+        scale = self._discount**step
+        actions = len(self._step[-1].labels)
+        nodes = {}
+        values = self._plan.values(chain.states[states], self._horizon - step)
+        for state, worth in zip(states.tolist(), values, strict=True):
+            pairs = np.arange(*chain.first_pair[state : state + 2])
+            tried = chain.pair_action[pairs]
+            branches = [self._branch(step, pair, following) for pair in pairs.tolist()]
+            # An action that the log avoids has no rows, and borrows the worst one's branch.
+            children = np.full(actions, branches[worth[tried].argmin()])
+            children[tried] = branches
+            rows = np.zeros(actions)
+            rows[tried] = np.maximum(np.round(1 / chain.doubt[pairs]) - 1, 1)
+            worth = scale * np.maximum(worth, worth[tried].min())
+            nodes[state] = self._context(step, state, children, worth, rows)
+        if self._can_end:
+            idle = self._onward(step, 0, np.array([_OVER]), np.ones(1), following)
+            nodes[_OVER] = self._context(step, _OVER, np.full(actions, idle), 0, 1)
         return nodes
 
-    def _branch(self, step: int, state: int, action: int, following: dict[int, int]) -> int:
-        backups, is_on = self._backups, state != _OVER
-        reward = is_on * backups.rewards[state, action] * self._model.discount**step
+    def _context(self, step: int, state: int, children: Ints, values: Any, rows: Any) -> int:
+        first = step * len(self._step)
+        decision = self._node(
+            MAX,
+            len(children),
+            child=children,
+            weight=values,
+            support=rows,
+            error=np.nan,
+            variable=first + len(self._observed),
+        )
+        leaves = [self._indicator(*each) for each in enumerate(self._codes[state], first)]
+        return self._node(PRODUCT, len(leaves) + 1, child=[*leaves, decision])
+
+    def _branch(self, step: int, pair: int, following: dict[int, int]) -> int:
+        span = slice(*self._matrix.indptr[pair : pair + 2])
+        states = self._matrix.indices[span]
+        chances = self._matrix.data[span]
+        is_live = self._is_live[states]
+        states = np.append(states[is_live], _OVER)
+        chances = np.append(chances[is_live], chances[~is_live].sum())
+        reward = self._chain.reward[pair] * self._discount**step
+        return self._onward(step, reward, states[chances > 0], chances[chances > 0], following)
+
+    def _onward(
+        self, step: int, reward: float, states: Ints, chances: Floats, following: dict[int, int]
+    ) -> int:
         utility = self._node(UTILITY, 1, variable=step, weight=reward)
         if not following:
             return utility
-        pair, going_on = (
-            state * len(backups.rewards.T) + action,
-            is_on * backups.going_on[state, action],
-        )
-        span = slice(*self._matrix.indptr[pair : pair + 2]) if is_on else slice(0)
-        states = np.append(self._matrix.indices[span], _OVER)
-        chances = np.append(self._matrix.data[span] * going_on, 1 - going_on)
-        if not chances.any():
+        if not len(states):
             # The template leads nowhere that is listed, so any next state will do.
-            states, chances = np.array([next(iter(following))]), np.ones(1)
-        onward = self._reach(states[chances > 0], chances[chances > 0], step + 1, following)
+            states = np.array([next(iter(following))])
+            chances = np.ones(1)
+        onward = self._reach(states, chances, step + 1, following)
         return self._node(PRODUCT, 2, child=[utility, onward])
 
     def _reach(self, states: Ints, chances: Floats, step: int, nodes: dict[int, int]) -> int:

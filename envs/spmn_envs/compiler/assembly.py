@@ -42,17 +42,6 @@ class Memory(NamedTuple):
     integers: Ints
     reals: Floats
 
-    @classmethod
-    def allocate(cls, lanes: int, planes: int, integers: int, reals: int) -> "Memory":
-        """Zeroed memory in which every lane is active."""
-        memory = cls(
-            np.zeros((planes, -(-lanes // m.WORD)), np.uint64),
-            np.zeros((integers, lanes), np.int32),
-            np.zeros((reals, lanes)),
-        )
-        memory.planes[m.ACTIVE_PLANE] = pack_bits(np.ones(lanes, bool))
-        return memory
-
 
 def pack_bits(flags: np.ndarray) -> Ints:
     """Pack the last axis into words, 64 lanes to each."""
@@ -109,6 +98,7 @@ class Assembler:
         self._checks: list[tuple[int, str]] = []
         self._stores: list[tuple[int, Operation]] = []
         self._tables: list[Ints] = []
+        self._numbers: list[float] = []
         self.add(m.FILL, (), (0,))
         self.add(m.FILL, (), (1,))
 
@@ -126,8 +116,13 @@ class Assembler:
             self._operations.append(operation)
         return index
 
-    def store(self, code: int, row: int, *inputs: int, terms: Terms | None = None) -> None:
-        self._stores.append((row, Operation(code, inputs, terms=terms)))
+    def store(self, code: int, row: int, value: int) -> None:
+        self._stores.append((row, Operation(code, (value,))))
+
+    def consult(self, code: int, real: int, numbers: Sequence[float]) -> int:
+        """LOOK_UP or SEARCH, in numbers that are kept with the program."""
+        self._numbers += numbers
+        return self.add(code, (real,), (len(self._numbers) - len(numbers), len(numbers)))
 
     def embed(self, table: np.ndarray) -> int:
         """Keep a truth table with the program, and return where it starts."""
@@ -245,8 +240,8 @@ class Assembler:
                     free[self._operations[read].code in _GIVES_BIT].append(register[read])
 
         instructions = np.array(code, np.uint32).reshape(-1, 5)
-        instructions[instructions[:, 0] == m.GATHER, 3] += len(terms)
-        numbers = np.array([number for _, number in terms], np.float64)
+        instructions[np.isin(instructions[:, 0], (m.GATHER, m.LOOK_UP, m.SEARCH)), 3] += len(terms)
+        numbers = np.array([*(number for _, number in terms), *self._numbers], np.float64)
         for _, _, start, stop, _ in instructions[instructions[:, 0] == m.DRAW]:
             # A draw reads its chances as 64-bit binary fractions.
             numbers.view(np.uint64)[start:stop] = [int(p * 2.0**64) for p in numbers[start:stop]]

@@ -1,6 +1,7 @@
 """One step of a problem as a ground graph, whether it was read from RDDL or learned."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spmn_envs.compiler.graph import Graph
@@ -34,3 +35,9 @@ class Dynamics:
     broken: int
     """Whether the current state breaks an invariant, which truncates the episode."""
     faults: tuple[Fault, ...]
+    doubt: int = Graph.FALSE
+    """For a learned step, one over the number of steps that its chances were learned from."""
+    is_learned: bool = False
+    """Whether it is. Its enums are then asked about by thresholds as well as by value."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    """What some nodes are to be called when they are printed."""

@@ -29,10 +29,19 @@ class Node(NamedTuple):
     """One operation. Truth values are 0 and 1, and an object is its index in its type."""
 
     kind: str
-    """const, state, action, not, and, or, if, sum, apply, draw or sample."""
+    """const, state, action, not, and, or, if, sum, apply, table, draw, categorical or sample."""
     args: tuple[int, ...] = ()
     detail: Any = None
-    """The constant, the fluent's index, the function's name or the random site."""
+    """The constant, the fluent's index, the function's name, the table or the random site."""
+
+
+class Categorical(NamedTuple):
+    """Distributions laid end to end. A draw from one gives the number of an entry."""
+
+    first: tuple[int, ...]
+    """Where each distribution starts, then the number of entries."""
+    chances: tuple[float, ...]
+    site: int
 
 
 class Graph:
@@ -44,6 +53,7 @@ class Graph:
         self.nodes: list[Node] = []
         self._index: dict[Node, int] = {}
         self._constants: dict[float, int] = {}
+        self._leaves: dict[int, int] = {}
         self._sites = 0
         self.constant(0)
         self.constant(1)
@@ -95,7 +105,21 @@ class Graph:
             return then
         if condition == self.FALSE:
             return otherwise
-        return self.add("if", (condition, then, otherwise))
+        node = self.add("if", (condition, then, otherwise))
+        if self.constant_leaves(then) and self.constant_leaves(otherwise):
+            self._leaves[node] = self.constant_leaves(then) + self.constant_leaves(otherwise)
+        return node
+
+    def constant_leaves(self, node: int) -> int:
+        """How many leaves it has, if it is a tree of choices among constants. Otherwise 0."""
+        return 1 if self.nodes[node].kind == "const" else self._leaves.get(node, 0)
+
+    def table(self, index: int, values: Iterable[float]) -> int:
+        """The entry of `values` that a node picks."""
+        entries, known = tuple(map(float, values)), self.value(index)
+        if known is not None or len(set(entries)) == 1:
+            return self.constant(entries[int(known or 0)])
+        return self.add("table", (index,), entries)
 
     def total(self, nodes: Iterable[int]) -> int:
         operands, constant = [], 0.0
@@ -132,6 +156,11 @@ class Graph:
             return chance
         self._sites += 1
         return self.add("draw", (chance,), self._sites)
+
+    def categorical(self, which: int, first: Iterable[int], chances: Iterable[float]) -> int:
+        """A draw from the distribution that a node picks."""
+        self._sites += 1
+        return self.add("categorical", (which,), Categorical((*first,), (*chances,), self._sites))
 
     def sample(self, distribution: str, *args: int) -> int:
         """A draw from a distribution whose outcomes cannot be listed."""

@@ -6,14 +6,17 @@ here, at compile time, and only logic is left for the machine. Other numbers use
 """
 
 import functools
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
 from spmn_common.arrays import Bools, Ints
 from spmn_envs.compiler import machine as m
 from spmn_envs.compiler.assembly import Assembler, Terms
-from spmn_envs.compiler.graph import Graph, evaluate
+from spmn_envs.compiler.graph import Categorical, Graph, evaluate
 
 Cases = dict[float, int]
 """The bit that is set for each value. Exactly one is set in every lane."""
@@ -71,14 +74,6 @@ class Lowering:
             self._reals[node] = functools.reduce(lambda *pair: self._asm.add(m.ADD, pair), reals)
         return self._reals[node]
 
-    def store_integer(self, row: int, node: int) -> None:
-        cases = self.cases(node)
-        if cases is None:
-            self._asm.store(m.STORE_INTEGER, row, self.real(node))
-        else:
-            terms = tuple((bit, value) for value, bit in cases.items() if value)
-            self._asm.store(m.STORE_CODE, row, terms=terms)
-
     def table(self, values: Ints, indicator: Callable[[Bools], int]) -> Cases:
         """An entry of `values`, given the bit that tells whether it is among chosen entries."""
         low, high = int(values.min()), int(values.max())
@@ -92,12 +87,16 @@ class Lowering:
         # An explicit stack, because chains of conditions can be thousands of nodes deep.
         stack = [root]
         while root not in self._values:
-            waiting = [arg for arg in self._graph[stack[-1]].args if arg not in self._values]
+            waiting = [arg for arg in self._operands(stack[-1]) if arg not in self._values]
             if waiting:
                 stack += waiting
             elif (node := stack.pop()) not in self._values:
                 self._values[node] = self._lower(node)
         return self._values[root]
+
+    def _operands(self, node: int) -> Sequence[int]:
+        """What must be lowered before the node."""
+        return () if self._graph.constant_leaves(node) > _MOST_CASES else self._graph[node].args
 
     def _lower(self, node: int) -> Value | None:
         asm = self._asm
@@ -105,6 +104,15 @@ class Lowering:
         if kind in self._inputs:
             return self._inputs[kind](node)
         match kind:
+            case "if" if not self._operands(node):
+                return self._descend(node)
+            case "table":
+                cases = self.cases(args[0])
+                if cases is None:
+                    return asm.consult(m.LOOK_UP, self.real(args[0]), detail)
+                return self._map(cases, lambda index: detail[int(index)])
+            case "categorical":
+                return self._categorical(args[0], detail)
             case "const":
                 return {detail: Assembler.ONE}
             case "not":
@@ -136,6 +144,35 @@ class Lowering:
         if detail == "*":
             return asm.add(m.MULTIPLY, pair)
         return asm.add(m.CALL, pair, (m.FUNCTIONS.index(detail),))
+
+    def _descend(self, root: int) -> Cases:
+        """A large tree of constants. Going up from its leaves would take time for each value."""
+        asm, reached, waiting = self._asm, {root: Assembler.ONE}, [-root]
+        cases: Cases = {}
+        while waiting:
+            # Parents have higher numbers, so a node comes up once every way to it is known.
+            node = -heapq.heappop(waiting)
+            kind, args, detail = self._graph[node]
+            if kind == "const":
+                cases[detail] = reached[node]
+                continue
+            test = self.bit(args[0])
+            for branch, side in ((args[1], test), (args[2], asm.not_(test))):
+                if branch not in reached:
+                    heapq.heappush(waiting, -branch)
+                way = asm.and_(reached[node], side)
+                reached[branch] = asm.or_(reached.get(branch, Assembler.ZERO), way)
+        return self._without_impossible(cases)
+
+    def _categorical(self, which: int, table: Categorical) -> int:
+        """Distribution n covers the stretch from n to n + 1 of one line of cumulative chances."""
+        asm, first = self._asm, np.array(table.first)
+        line = np.cumsum(table.chances)
+        line[first[1:] - 1] = np.arange(1, len(first))
+        # Without the margin, a sum could round up to the start of the next distribution.
+        level = asm.add(m.UNIFORM, (), (0, 0, table.site))
+        level = asm.add(m.MULTIPLY, (level, self._constant(1 - len(first) * 2.0**-51)))
+        return asm.consult(m.SEARCH, asm.add(m.ADD, (self.real(which), level)), line.tolist())
 
     def _fold(
         self, kind: str, function: str, args: Sequence[int], operands: list[Cases]

@@ -32,14 +32,14 @@ FILL = 6  # bit target = the constant a
 LOAD_PLANE = 7  # bit target = planes[a]
 STORE_PLANE = 8  # planes[target] = bit a
 LOAD_DIGIT = 9  # bit target = binary digit b of integers[a]
-STORE_CODE = 10  # integers[target] = the number of whichever term is set
+LOOK_UP = 10  # real target = entry number real a of the c numbers that start at b
 DRAW = 11  # bit target = a draw at site c, with the chance of whichever term is set
 FAULT = 12  # stop with fault number target if bit a is set in an active lane
 WEIGH = 13  # real target = numbers[c] + the sum of number * bit over the terms
 LOAD_REAL = 14  # real target = reals[a]
 STORE_REAL = 15  # reals[target] = real a
 LOAD_INTEGER = 16  # real target = integers[a]
-STORE_INTEGER = 17  # integers[target] = real a
+SEARCH = 17  # real target = how many of the c sorted numbers that start at b are at most real a
 CHOOSE_REAL = 18  # real target = real b if bit a else real c
 ADD = 19  # real target = a + b
 MULTIPLY = 20
@@ -220,16 +220,9 @@ def run(
                         entry = integers[a, lane0 + start + i]
                         word |= np.uint64(terms[b + (entry >> 5)] >> (entry & 31) & 1) << i
                     bits[t, w] = word
-            elif operation == STORE_CODE:
+            elif operation == LOOK_UP:
                 for i in range(count):
-                    integers[t, lane0 + i] = 0
-                for term in range(a, b):
-                    value = np.uint64(np.int64(numbers[term]))
-                    for w in range(words):
-                        word, start = bits[terms[term], w], w * _LANES
-                        if word:
-                            for i in range(min(_LANES, count - start)):
-                                integers[t, lane0 + start + i] |= value & -((word >> i) & _ONE)
+                    floats[t, i] = numbers[b + min(max(np.int64(floats[a, i]), 0), c - 1)]
             elif operation == DRAW:
                 # Compare a uniform number with each lane's chance, one binary digit at a time and
                 # 64 lanes at once. Each digit settles half of the open lanes.
@@ -276,9 +269,13 @@ def run(
             elif operation == LOAD_INTEGER:
                 for i in range(count):
                     floats[t, i] = integers[a, lane0 + i]
-            elif operation == STORE_INTEGER:
+            elif operation == SEARCH:
                 for i in range(count):
-                    integers[t, lane0 + i] = np.int32(floats[a, i])
+                    below, span = np.int64(b), np.int64(c)
+                    while span > 1:
+                        below += span // 2 * (numbers[below + span // 2 - 1] <= floats[a, i])
+                        span -= span // 2
+                    floats[t, i] = below - b + (numbers[below] <= floats[a, i])
             elif operation == CHOOSE_REAL:
                 for w in range(words):
                     word, start = bits[a, w], w * _LANES

@@ -1,20 +1,21 @@
-"""The reachable states of a problem, with exact rewards and transitions."""
+"""The reachable states of a model, with exact rewards and transitions."""
 
 import functools
 import itertools
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from spmn_common.arrays import Bools, Floats, Ints, ranges
+from spmn_common.arrays import Floats, Ints, ranges
 from spmn_common.errors import TooLargeError
 from spmn_common.row_index import RowIndex
-from spmn_envs.exact.outcomes import Batch, list_outcomes
 from spmn_envs.exact.packing import Packing
-from spmn_envs.exact.products import Products, list_states, support_sizes
-from spmn_envs.problems import Problem
-from spmn_envs.simulator import Simulator
+from spmn_envs.exact.products import Products, list_states, scatter_add, support_sizes
+from spmn_envs.models import Model, Outcomes, States
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -44,30 +45,40 @@ CHEAP = Budget(200_000, 20_000_000, 500_000, 25_000_000, 10_000_000, 2_000_000_0
 """About a second. For exact values that merely accompany a simulation."""
 
 
+class Mixture(NamedTuple):
+    """Each pair's next state, as a mixture of products. The arrays have one entry per component."""
+
+    pair: Ints
+    product: Ints
+    probability: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """State 0 is the initial state. A *pair* is a state with one of its legal actions.
+    """The initial states come first. A *pair* is a state with one of its legal actions.
 
     Final states, and states first reached after the last step, have no pairs.
     """
 
     packing: Packing
     index: RowIndex
+    start: Floats
+    """The chance of each initial state."""
     pair_state: Ints
     """In ascending order."""
     pair_action: Ints
     reward: Floats
     """The mean reward of each pair."""
-    mixture: sparse.csr_array
-    """Each pair's next state, as a mixture of `products`."""
+    doubt: Floats
+    """For each pair, as in `Outcomes`."""
+    mixture: Mixture
     products: Products
 
     def __len__(self) -> int:
         return len(self.index)
 
     @functools.cached_property
-    def states(self) -> Ints:
-        """One row of fluent values per state."""
+    def states(self) -> States:
         return self.packing.unpack(self.index.rows)
 
     @functools.cached_property
@@ -75,114 +86,161 @@ class Chain:
         """Where each state's pairs start, then the number of pairs."""
         return np.searchsorted(self.pair_state, np.arange(len(self) + 1))
 
-    def find(self, states: Ints) -> Ints:
-        """The number of each state, or -1 if it is not reachable."""
+    @property
+    def work(self) -> float:
+        """Multiplications in one call of `expect`. A component costs about as much as eight."""
+        return self.products.work + 8 * len(self.mixture.pair)
+
+    def find(self, states: States) -> Ints:
+        """The number of each state, or -1 if it is not listed."""
         return self.index.find(self.packing.pack(states))
+
+    def at_start(self, values: Floats) -> float:
+        """The mean over the initial states, of values that are given for every state."""
+        return float((self.start * values[: len(self.start)]).sum())
+
+    def expect(self, values: Floats) -> Floats:
+        """For each pair, the mean of the next state's value. One that is not listed counts as 0."""
+        return scatter_add(*self.mixture, self.products.expect(values), len(self.reward))
 
     def back_up(self, values: Floats, discount: float) -> Floats:
         """The value of each pair, given that of each state one step later."""
-        return self.reward + discount * (self.mixture @ self.products.expect(values))
+        return self.reward + discount * self.expect(values)
 
     def pairs_of(self, states: Ints) -> tuple[Ints, Ints]:
         """The pairs of the given states, each with its position in `states`."""
-        counts = np.diff(self.first_pair)[states]
+        counts = self.first_pair[states + 1] - self.first_pair[states]
         return ranges(self.first_pair[states], counts), np.arange(len(states)).repeat(counts)
 
+    @functools.cached_property
+    def components(self) -> "sparse.csr_array":
+        """[pairs, products]. Times `products.matrix`, it gives each pair's next states."""
+        from scipy import sparse
 
-def explore(problem: Problem, steps: float, budget: Budget, observations: bool = False) -> Chain:
+        pair, product, probability = self.mixture
+        return sparse.csr_array(
+            (probability, (pair, product)), (len(self.reward), len(self.products))
+        )
+
+
+def explore(
+    model: Model, steps: float, budget: Budget, known: States | None = None, grows: bool = True
+) -> Chain:
     """Search breadth first, for at most `steps` steps. Raises TooLargeError past the budget.
 
-    With `observations`, a POMDP's latest observation counts as part of the state.
+    Args:
+        known: States to search from as well as the initial ones.
+        grows: If not, only those states are listed, and whatever leads elsewhere is lost.
     """
-    return _Search(problem, budget, observations).run(steps)
+    return _Search(model, budget, grows).run(steps, known)
+
+
+class _Found(NamedTuple):
+    """Some of `Outcomes`, with each next state replaced by the number of its product."""
+
+    pair: Ints
+    product: Ints
+    probability: Floats
+    reward: Floats
+    doubt: Floats
 
 
 class _Search:
-    def __init__(self, problem: Problem, budget: Budget, observations: bool) -> None:
-        self._problem, self._budget = problem, budget
-        self._fluents = problem.fluents if observations else problem.state_fluents
-        self._program = problem.programs.outcomes(len(self._fluents))
-        self._packing = Packing(self._fluents)
-        self._positions = np.array(self._packing.positions, np.int64)[self._program.independent]
-        words = self._packing.words
-        self._states = RowIndex(words)
-        self._products = RowIndex(words + len(self._positions))
-        self._supports = RowIndex(2 * words)
-        self._pairs = [(np.zeros(0, np.int64), np.zeros(0, np.int64))]
-        self._outcomes = [(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))]
+    def __init__(self, model: Model, budget: Budget, grows: bool) -> None:
+        self._model = model
+        self._budget = budget
+        self._grows = grows
+        self._packing = Packing(model.state_fluents)
+        self._states = RowIndex(self._packing.words)
+        self._supports = RowIndex(2 * self._packing.words)
+        # How many fluents are independent shows only in the first outcomes.
+        self._positions = np.zeros(0, np.int64)
+        self._products = RowIndex(self._packing.words)
+        self._pairs = [np.zeros((2, 0), np.int64)]
+        self._found = [_Found(*np.zeros((2, 0), np.int32), *np.zeros((3, 0)))]
         self._pair_count = self._outcome_count = self._listed = 0
 
-    def run(self, steps: float) -> Chain:
-        initial = np.array([[fluent.default for fluent in self._fluents]], np.int32)
-        self._states.add(self._packing.pack(initial))
-        chunk = max(1, _PAIRS_AT_ONCE // self._problem.action_count)
+    def run(self, steps: float, known: States | None) -> Chain:
+        model = self._model
+        starts = self._states.add(self._packing.pack(model.starts.states))
+        if known is not None:
+            self._states.add(self._packing.pack(known))
+        chunk = max(1, _PAIRS_AT_ONCE // model.action_count)
         done = 0
         for step in itertools.count():
-            known = len(self._states)
-            if step >= steps or done == known:
+            count = len(self._states)
+            if step >= steps or done == count:
                 break
-            self._budget.check("pairs", known * self._problem.action_count, "states times actions")
-            if not (self._problem.programs.has_masks or self._problem.programs.can_end):
-                self._check_outcomes(known * self._problem.action_count)
-            for start in range(done, known, chunk):
-                self._expand(start, min(start + chunk, known))
-            done = known
+            self._budget.check("pairs", count * model.action_count, "states times actions")
+            for start in range(done, count, chunk):
+                self._expand(start, min(start + chunk, count))
+            done = count
 
-        state, action = map(np.concatenate, zip(*self._pairs, strict=True))
-        pair, product, probability, reward = map(np.concatenate, zip(*self._outcomes, strict=True))
+        state, action = np.hstack(self._pairs)
+        found = _Found(*map(np.concatenate, zip(*self._found, strict=True)))
         bases, chances = np.split(self._products.rows, [self._packing.words], axis=1)
         products = Products(bases, chances.view(np.float64), self._positions, self._states)
         if products.needs_matrix:
             self._budget.check("transitions", products.transitions, "transitions")
-        mixture = sparse.csr_array((probability, (pair, product)), (len(state), len(bases)))
-        rewards = np.bincount(pair, probability * reward, len(state))
-        return Chain(self._packing, self._states, state, action, rewards, mixture, products)
-
-    def _check_outcomes(self, count: int) -> None:
-        self._budget.check("outcomes", count, "outcomes of state-action pairs")
-        cells = count * (len(self._fluents) + self._program.shared_draws)
-        self._budget.check(
-            "cells", cells, "fluent values over the outcomes of its state-action pairs"
+        return Chain(
+            packing=self._packing,
+            index=self._states,
+            start=np.bincount(starts, model.starts.chances),
+            pair_state=state,
+            pair_action=action,
+            reward=np.bincount(found.pair, found.probability * found.reward, len(state)),
+            doubt=np.bincount(found.pair, found.probability * found.doubt, len(state)),
+            mixture=Mixture(found.pair, found.product, found.probability),
+            products=products,
         )
+
+    def _check_outcomes(self, count: float) -> None:
+        self._budget.check("outcomes", count, "outcomes of state-action pairs")
+        cells = count * len(self._model.state_fluents)
+        self._budget.check("cells", cells, "fluent values over the outcomes of its pairs")
 
     def _expand(self, start: int, stop: int) -> None:
         states = self._packing.unpack(self._states.rows[start:stop])
-        state, action = np.nonzero(self._available(states))
-        self._pairs.append((start + state, action))
-        for batch in list_outcomes(self._program, states, state, action):
-            self._outcome_count += len(batch.pair)
+        available = self._model.legal(states) & ~self._model.is_final(states)[:, None]
+        state, action = np.nonzero(available)
+        # If every state in hand has as few actions as the fewest here, a refusal need not wait.
+        self._check_outcomes((len(self._states) - start) * available.sum(axis=1).min())
+        self._pairs.append(np.array([start + state, action]))
+        for outcomes in self._model.outcomes(states.T.take(state, axis=1).T, action):
+            self._outcome_count += len(outcomes.pair)
             self._check_outcomes(self._outcome_count)
-            product = self._add_products(batch)
-            self._outcomes.append(
-                (self._pair_count + batch.pair, product, batch.probability, batch.reward)
-            )
+            pair = (self._pair_count + outcomes.pair).astype(np.int32)
+            product = self._add_products(outcomes)
+            # A copy lets go of the memory that they are rows of.
+            numbers = np.array([outcomes.probability, outcomes.reward, outcomes.doubt])
+            self._found.append(_Found(pair, product, *numbers))
         self._pair_count += len(state)
 
-    def _available(self, states: Ints) -> Bools:
-        simulator = Simulator(self._problem, len(states))
-        simulator.set_states(states)
-        masks = simulator.action_masks()
-        everything = np.ones(self._problem.action_count, bool)
-        return simulator.active()[:, None] & (everything if masks is None else masks)
+    def _add_products(self, outcomes: Outcomes) -> Ints:
+        """Number the outcomes' products, and add the states that they can give."""
+        if not len(self._products):
+            self._positions = self._packing.positions[outcomes.independent]
+            self._products = RowIndex(self._packing.words + len(self._positions))
+        states = outcomes.states
+        is_certain = outcomes.chances >= 1
+        chances = np.where(is_certain, 0.0, np.abs(outcomes.chances))
+        states[:, outcomes.independent] = is_certain
+        bases = self._packing.pack(states)
+        if self._grows:
+            states[:, outcomes.independent] = outcomes.chances > 0
+            self._add_states(bases, self._packing.pack(states), chances)
+        return self._products.add(np.hstack([bases, chances.view(np.uint64)]))
 
-    def _add_products(self, batch: Batch) -> Ints:
-        """Number the batch's products, and add the states that they can give."""
-        independent = self._program.independent
-        certain = batch.chances >= 1
-        chances = np.where(certain, 0.0, np.abs(batch.chances))
-        batch.states[:, independent] = certain
-        bases = self._packing.pack(batch.states)
-        batch.states[:, independent] = batch.chances > 0
-
+    def _add_states(self, least: Ints, most: Ints, chances: Floats) -> None:
+        """Products that differ only in their chances give the same states, listed once."""
         known = len(self._supports)
-        support = self._supports.add(np.hstack([bases, self._packing.pack(batch.states)]))
+        support = self._supports.add(np.hstack([least, most]))
         example = np.empty(len(self._supports) - known, np.int64)
         example[support[support >= known] - known] = np.flatnonzero(support >= known)
         sizes = support_sizes(chances[example])
         self._listed += sizes.sum()
         self._budget.check("states", sizes.max(initial=0), "reachable states")
         self._budget.check("transitions", self._listed, "transitions")
-        for states, _ in list_states(bases[example], chances[example], self._positions):
+        for states, _ in list_states(least[example], chances[example], self._positions):
             self._states.add(states)
             self._budget.check("states", len(self._states), "reachable states")
-        return self._products.add(np.hstack([bases, chances.view(np.uint64)]))

@@ -15,7 +15,7 @@ from spmn_envs.compiler.expressions import UnsupportedError
 from spmn_envs.gym.discrete import DiscreteSlowEnv
 from spmn_envs.gym.env import BACKENDS, ProblemEnv
 from spmn_envs.gym.rendering import RENDER_METADATA
-from spmn_envs.gym.slow import SlowEnv, checked_horizon
+from spmn_envs.gym.slow import SlowEnv
 from spmn_envs.gym.vector import ProblemVectorEnv
 from spmn_envs.variables import NOOP
 
@@ -105,4 +105,4 @@ def _adjusted(
         )
     if horizon is None:
         return problem
-    return dataclasses.replace(problem, horizon=checked_horizon(horizon))
+    return dataclasses.replace(problem, horizon=horizon)

@@ -22,7 +22,7 @@ def check_render_mode(mode: str | None) -> str | None:
 class Renderer:
     """Draws one episode with the domain's own visualiser, or else as a chart over time."""
 
-    def __init__(self, text: RDDLText, visualizer: str | None, horizon: int) -> None:
+    def __init__(self, text: RDDLText | None, visualizer: str | None, horizon: int) -> None:
         self._recipe = text, visualizer, horizon
         self._visualizer: Any = None
         self._latest: tuple[int, Ints] | None = None
@@ -34,6 +34,8 @@ class Renderer:
         """An RGB image. The chart advances with every drawing, so each step is drawn only once."""
         if self._visualizer is None:
             text, name, horizon = self._recipe
+            if text is None:
+                raise InputError("A learned problem has no RDDL to draw. `spmn export` writes it.")
             model = parse(text)
             model.horizon = horizon + 1
             self._visualizer = (upstream.load_drawing(name) if name else upstream.ChartVisualizer)(
@@ -54,5 +56,5 @@ class Renderer:
 
 
 def named_state(problem: Problem, values: Ints) -> dict[str, Any]:
-    """A row of `Simulator.states` as pyRDDLGym's visualisers take it."""
+    """A row of `Batch.states` as pyRDDLGym's visualisers take it."""
     return {f.name: f.decode(v) for f, v in zip(problem.state_fluents, values, strict=False)}

@@ -9,10 +9,14 @@ from gymnasium.vector.utils import batch_space
 
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.errors import require_at_least
+from spmn_envs.actions import made_legal
+from spmn_envs.batch import Batch
+from spmn_envs.gym.env import NO_ACTION
+from spmn_envs.gym.options import state_in
 from spmn_envs.gym.rendering import RENDER_METADATA, Renderer, check_render_mode, named_state
 from spmn_envs.gym.spaces import observation_space
+from spmn_envs.models import States
 from spmn_envs.problems import Problem
-from spmn_envs.simulator import Simulator
 
 
 class ProblemVectorEnv(VectorEnv[Any, Any, Any]):
@@ -32,7 +36,7 @@ class ProblemVectorEnv(VectorEnv[Any, Any, Any]):
         self.single_action_space = gym.spaces.Discrete(problem.action_count)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._simulator = Simulator(problem, num_envs)
+        self._simulator = Batch(problem, num_envs)
         self._renderers: dict[int, Renderer] = {}
         self._steps = np.zeros(num_envs, np.int64)
         self._over = np.zeros(num_envs, bool)
@@ -44,51 +48,67 @@ class ProblemVectorEnv(VectorEnv[Any, Any, Any]):
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Ints, dict[str, Any]]:
-        """Reset every episode, or those marked in `options["reset_mask"]`."""
+        """Reset every episode, or those marked in `options["reset_mask"]`.
+
+        `options["state"]` is a state to start from, or an array of one for each episode.
+        """
+        options = dict(options or {})
+        which = options.pop("reset_mask", self._everyone) | (not self._begun)
+        states = state_in(options, self.problem, self.num_envs)
+        if np.ndim(seed):
+            given = [each for each in seed if each is not None]
+            seed = np.random.SeedSequence(given).generate_state(1)[0] if given else None
         if seed is not None:
-            seeds = np.random.SeedSequence(seed)
-            super().reset(seed=int(seed) if np.ndim(seed) == 0 else int(seeds.generate_state(1)[0]))
-        which = (options or {}).get("reset_mask", self._everyone)
-        if which.all() or seed is not None or not self._begun:
-            self._simulator.key, self._simulator.steps = int(self.np_random.integers(2**63)), 0
+            super().reset(seed=int(seed))
         self._begun = True
-        self._restart(which)
-        return self._observe()
+        self._reseed()
+        self._restart(which, states)
+        observations, info = self._observe()
+        return observations, info | self._taken(np.full(self.num_envs, NO_ACTION), ~which, which)
 
     def step(self, actions: Any) -> tuple[Ints, Floats, Bools, Bools, dict[str, Any]]:
         if not self._begun:
             raise gym.error.ResetNeeded("Call reset() before step().")
-        actions = np.asarray(actions)
+        asked = np.asarray(actions)
+        actions = made_legal(asked, self._masks)
         simulator, resetting = self._simulator, self._over.copy()
-        illegal = np.zeros(self.num_envs, bool)
-        if self._masks is not None:
-            actions, illegal = simulator.make_legal(actions, self._masks)
-            illegal &= ~resetting
+        illegal = (actions != asked) & ~resetting
         if resetting.any():
             simulator.stop(resetting)
-        rewards = simulator.step(actions, observe=True).copy()
+        self._reseed()
+        rewards = simulator.step(actions).copy()
         self._steps += 1
         if resetting.any():
             rewards[resetting] = 0
             self._restart(resetting)
         terminated = simulator.terminated()
         truncated = self._steps >= self.problem.horizon
-        if self.problem.programs.can_end:
+        if (active := simulator.active()) is not None:
             terminated &= ~resetting
-            truncated |= ~(simulator.active() | terminated | resetting)
+            truncated |= ~(active | terminated | resetting)
         self._over = terminated | truncated
         observations, info = self._observe()
-        stepped = ~resetting
-        info |= {
-            "action": actions,
-            "_action": stepped,
-            "illegal_action": illegal,
-            "_illegal_action": stepped,
-        }
+        info |= self._taken(
+            np.where(resetting, np.int64(NO_ACTION), actions), illegal, self._everyone
+        )
         return observations, rewards, terminated, truncated, info
 
-    def _restart(self, which: Bools) -> None:
-        self._simulator.restart(which)
+    @staticmethod
+    def _taken(actions: Ints, illegal: Bools, which: Bools) -> dict[str, Any]:
+        return {
+            "action": actions,
+            "_action": which.copy(),
+            "illegal_action": illegal & which,
+            "_illegal_action": which.copy(),
+        }
+
+    def _reseed(self) -> None:
+        """Each call draws anew, so a copy that is given another generator has its own future."""
+        self._simulator.key = self.np_random.bit_generator.random_raw() >> 1
+        self._simulator.steps = 0
+
+    def _restart(self, which: Bools, states: States | None = None) -> None:
+        self._simulator.restart(which, states)
         self._steps[which] = 0
         self._over[which] = False
         for index, renderer in self._renderers.items():
@@ -106,7 +126,7 @@ class ProblemVectorEnv(VectorEnv[Any, Any, Any]):
             return None
         problem, frames = self.problem, []
         for index, values in enumerate(self._simulator.states()):
-            fresh = Renderer(problem.text, problem.visualizer, problem.horizon)
+            fresh = Renderer(problem.source, problem.visualizer, problem.horizon)
             renderer = self._renderers.setdefault(index, fresh)
             frames.append(renderer.frame(self._steps[index], named_state(problem, values)))
         return tuple(frames)

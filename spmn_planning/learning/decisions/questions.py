@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spmn_common.arrays import Ints
+from spmn_planning.data.questions import Question, answers
 from spmn_planning.data.table import Table
 
 _MOST_UNORDERED_NUMBERS = 8
@@ -46,10 +47,5 @@ class Questions:
 
     def answers(self, table: Table, asked: Ints, rows: Ints | slice = slice(None)) -> np.ndarray:
         """[rows, asked], as 0 or 1."""
-        answers = np.empty((len(asked), len(table.counts[rows])), bool)
-        for column, question in zip(answers, asked, strict=True):
-            codes = table.codes[self.variable[question], rows]
-            np.logical_and(
-                codes >= int(self.low[question]), codes <= int(self.high[question]), out=column
-            )
-        return np.ascontiguousarray(answers.T).view(np.uint8)
+        questions = map(Question, self.variable[asked], self.low[asked], self.high[asked])
+        return np.ascontiguousarray(answers(questions, table.codes, rows).T).view(np.uint8)

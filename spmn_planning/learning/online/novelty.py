@@ -7,7 +7,8 @@ from spmn_common.arrays import Floats
 from spmn_common.errors import InputError, listing
 from spmn_planning.data.columns import Column
 from spmn_planning.data.frames import positions_of
-from spmn_planning.data.schema import MISSING, Schema
+from spmn_planning.data.schema import Schema
+from spmn_planning.data.variable import MISSING
 
 _MOST_CODES = 8
 """So few numbers may well name sites or grades, where the nearest is no stand-in for a new one."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spmn_common.arrays import Floats, Ints
-from spmn_planning.data.schema import Variable
+from spmn_planning.data.variable import Variable
 
 
 class Counts(NamedTuple):

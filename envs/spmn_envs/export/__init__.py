@@ -1,0 +1,1 @@
+"""A learned problem as readable RDDL."""

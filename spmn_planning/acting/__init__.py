@@ -1,0 +1,1 @@
+"""Models and plans as policies and agents, and playing them in any environment."""

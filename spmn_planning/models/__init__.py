@@ -1,0 +1,1 @@
+"""What networks of either kind have in common: their protocol, loading and updating."""

@@ -1,0 +1,1 @@
+"""Model in, plan out. Planners know nothing of RDDL or of templates."""

@@ -1,0 +1,1 @@
+"""Fitted value iteration on afterstates, for problems whose states are too many to list."""

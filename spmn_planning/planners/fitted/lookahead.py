@@ -1,0 +1,59 @@
+"""The actions that are worth comparing in some states, and their afterstates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spmn_common.arrays import Bools, Ints, offsets
+from spmn_envs.compiler.afterstates import Afterstates, Forecaster
+from spmn_envs.models import States
+from spmn_envs.problems import Problem
+
+
+class Candidates(NamedTuple):
+    """Pairs of a state and an action, by state."""
+
+    first: Ints
+    """Where each state's pairs start, then the number of pairs."""
+    actions: Ints
+    afterstates: Afterstates
+
+
+class Lookahead:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.forecaster = Forecaster(problem.programs)
+        self.twin = _first_twins(problem)
+        """For each action, the first one that has the same effect in every state."""
+        self.distinct = np.unique(self.twin).astype(np.int32)
+        self._lone_first = np.array([0, len(self.distinct)])
+
+    def legal(self, states: States) -> Bools | None:
+        return self.problem.legal(states) if self.problem.programs.has_masks else None
+
+    def candidates(self, states: States, legal: Bools | None) -> Candidates:
+        """Each row of `legal` must allow an action."""
+        if legal is not None:
+            is_open = legal[:, self.distinct]
+            first = offsets(np.count_nonzero(is_open, axis=1))
+            actions = self.distinct[np.nonzero(is_open)[1]]
+        elif len(states) == 1:
+            first = self._lone_first
+            actions = self.distinct
+        else:
+            first = np.arange(len(states) + 1) * len(self.distinct)
+            actions = np.tile(self.distinct, len(states))
+        return Candidates(first, actions, self.forecaster(states, first, actions))
+
+
+def _first_twins(problem: Problem) -> Ints:
+    """Actions are twins if they agree on every action fluent that anything reads."""
+    programs = problem.programs
+    dynamics = programs.dynamics
+    graph = programs.dynamics.graph
+    nodes = graph.beneath([*dynamics.next_values, dynamics.reward, *programs.constraints])
+    read = [graph[node].detail for node in nodes if graph[node].kind == "action"]
+    if len(read) == len(programs.actions):
+        return np.arange(problem.action_count)
+    _, first, group = np.unique(programs.actions[read], True, True, axis=1)
+    return first[group.ravel()]

@@ -1,1 +1,0 @@
-"""Acting on a network: policies for batches of rollouts, and agents for environments."""

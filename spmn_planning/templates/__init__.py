@@ -1,0 +1,1 @@
+"""Episodes in, model out: the one-step template of a recurrent SPMN. Nothing here plans."""
