@@ -92,7 +92,7 @@ def at_the_top(model):
 def act(model):
     agent = sp.Agent(model)
     for value in (0, 1, 99):
-        agent.act(np.full(agent._width(), value))
+        agent.act(np.full(agent._policy.binding(agent._driver.step).width, value))
 
 
 @pytest.mark.parametrize("name", ["model-v1", "mixture-v2", "policy-v2", "measured-v2"])

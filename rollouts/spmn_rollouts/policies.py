@@ -97,6 +97,7 @@ class Policy(Protocol):
     - `probabilities(turn)`, the chance of each action, which writes the memory as `act` would, and
       `uses_memory`. Its value can then be computed, and its actions' chances are recorded.
     - `is_sequential = True`, if it can play only one episode at a time.
+    - `is_pure = True`, if it depends on nothing but the turn, so that its answers can be reused.
     - `is_slow = True`, if it is to be evaluated on few rollouts by default.
     """
 
@@ -113,7 +114,7 @@ def choose(policy: Policy, turn: Turn) -> Ints:
     """The actions that the policy takes. The turn's memory becomes that for the next step."""
     actions = made_legal(np.asarray(policy.act(turn)), turn.legal)
     if turn.remember is not None:
-        check_actions(actions, len(turn), turn.action_count)
+        check_actions(actions, len(turn.memory), turn.action_count)
         turn.memory = turn.remember(turn.memory, actions)
     return actions
 

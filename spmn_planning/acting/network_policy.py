@@ -27,6 +27,7 @@ class _Stage(NamedTuple):
     best: Ints
     """The actions of each context's best group, one context after another."""
     first_best: Ints
+    has_ties: bool
 
 
 class NetworkPolicy:
@@ -36,6 +37,7 @@ class NetworkPolicy:
     """
 
     uses_memory = True
+    is_pure = True
 
     def __init__(self, network: Network, problem: Problem | Spaces | None = None) -> None:
         if not network.schema.decisions:
@@ -53,6 +55,8 @@ class NetworkPolicy:
 
     def act(self, turn: Turn) -> Ints:
         stage, fallbacks = self._enter(turn)
+        if turn.legal is None and not stage.has_ties:
+            return stage.best.take(turn.memory)
         if turn.legal is None:
             return _pick(stage.best, stage.first_best, turn.memory, turn.noise)
         legal = np.ascontiguousarray(turn.legal)
@@ -91,6 +95,7 @@ class NetworkPolicy:
             next_places=np.ascontiguousarray(routes.next_places[step][:, choices]),
             best=np.nonzero(members)[1].astype(np.int32),
             first_best=offsets(members.sum(axis=1)),
+            has_ties=members.sum() > len(members),
         )
 
 

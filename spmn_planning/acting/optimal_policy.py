@@ -12,6 +12,7 @@ class OptimalPolicy(DeterministicPolicy):
     """Follows a solution. It reads the state, so in a POMDP it shows the upper bound."""
 
     solution: Solution
+    is_pure = True
 
     def act(self, turn: Turn) -> Ints:
         states = turn.states[:, : len(self.solution.problem.state_fluents)]

@@ -13,9 +13,6 @@ from spmn_planning.recurrent.model import RecurrentNetwork
 from spmn_rollouts.policies import DeterministicPolicy, Turn
 from spmn_rollouts.spaces import Spaces
 
-_MOST_ANSWERS = 20_000
-"""A few megabytes."""
-
 
 class RecurrentPolicy(DeterministicPolicy):
     """Takes the action that the plan ranks first. An episode's memory is its registers.
@@ -23,6 +20,8 @@ class RecurrentPolicy(DeterministicPolicy):
     With a problem, it plans for that problem's horizon and discount. Past its horizon, it acts as
     if the end were far away.
     """
+
+    is_pure = True
 
     def __init__(self, model: RecurrentNetwork, problem: Problem | Spaces | None = None) -> None:
         scope = model.template.scope
@@ -44,32 +43,27 @@ class RecurrentPolicy(DeterministicPolicy):
         self._action_of = np.full(len(scope.action.labels), MISSING, np.int32)
         """For each choice, the environment's action."""
         self._action_of[self._binding.choices[known]] = known
-        self._offered = self._action_of != MISSING
-        self._lacks_some = not self._offered.all()
-        self._answers: dict[object, tuple[Ints, Ints, Bools]] = {}
+        self._has_own_actions = np.array_equal(self._binding.choices, range(len(self._action_of)))
+        self._blank = np.zeros((1, len(scope.registers)), np.int16)
 
     def binding(self, step: int) -> Binding:
         return self._binding
 
     def act(self, turn: Turn) -> Ints:
-        if turn.memory.ndim == 1:
-            turn.memory = np.zeros((len(turn), len(self._registers)), np.int16)
+        memory = turn.memory if turn.memory.ndim == 2 else self._blank.repeat(len(turn), axis=0)
+        codes, is_strange = self._codes(turn.observations, memory)
+        steps_left = self._horizon - turn.step if turn.step < self._horizon else self._farthest
+        allowed = turn.legal
+        if not self._has_own_actions:
+            offered = self._action_of != MISSING
+            allowed = offered[None].repeat(len(codes), axis=0)
+            allowed &= True if turn.legal is None else turn.legal[:, self._action_of]
+        choices, is_guessed = self._plan.choose(self._compiled.states(codes), steps_left, allowed)
+        turn.fallbacks = is_strange | is_guessed
         if self._registers:
+            turn.memory = codes
             turn.remember = self._remember
-        if len(turn) > 1:
-            actions, memory, turn.fallbacks = self._answer(turn)
-        else:
-            # A lone episode meets the same few situations, and kernels' overhead would dominate.
-            seen = turn.observations
-            mask = None if turn.legal is None else turn.legal.tobytes()
-            key = turn.step, turn.memory.tobytes(), seen.tobytes(), seen.dtype, mask
-            if (answer := self._answers.get(key)) is None:
-                if len(self._answers) > _MOST_ANSWERS:
-                    self._answers.clear()
-                answer = self._answers[key] = self._answer(turn)
-            actions, memory, turn.fallbacks = answer
-        turn.memory = memory
-        return actions
+        return choices if self._has_own_actions else np.maximum(self._action_of[choices], 0)
 
     def _remember(self, state: Ints, actions: Ints) -> Ints:
         """`act` leaves the whole state's codes in the memory, since registers watch them."""
@@ -86,24 +80,6 @@ class RecurrentPolicy(DeterministicPolicy):
         codes, _ = self._codes(observations, np.zeros((len(observations), 0), np.int16))
         group, _ = group_rows(np.vstack([self._starts, codes]).T, len(self._starts) + len(codes))
         return np.isin(group[len(self._starts) :], group[: len(self._starts)])
-
-    def _answer(self, turn: Turn) -> tuple[Ints, Ints, Bools]:
-        """The actions, the memory, and which actions were guesses."""
-        codes, is_strange = self._codes(turn.observations, turn.memory)
-        steps_left = self._horizon - turn.step if turn.step < self._horizon else self._farthest
-        allowed = None
-        if turn.legal is not None:
-            allowed = turn.legal[:, self._action_of] & self._offered
-        elif self._lacks_some:
-            allowed = np.tile(self._offered, (len(codes), 1))
-        choices, is_guessed = self._plan.choose(self._compiled.states(codes), steps_left, allowed)
-        actions = self._action_of[choices]
-        memory = codes if self._registers else turn.memory
-        return (
-            np.maximum(actions, 0) if self._lacks_some else actions,
-            memory,
-            is_strange | is_guessed,
-        )
 
     def _codes(self, observations: States, memory: Ints) -> tuple[Ints, Bools]:
         codes, columns, is_unlike = self._binding.encode(observations)

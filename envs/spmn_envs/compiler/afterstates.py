@@ -150,31 +150,28 @@ def _repeat(
 def _transposed(planes: Ints) -> Ints:
     """[lanes, words of planes], by swapping ever smaller squares of bits."""
     groups = -(-len(planes) // 64)
-    words = np.uint64(planes.shape[1])
     rows = np.empty((planes.shape[1] * 64, groups), np.uint64)
-    square = np.empty((64, planes.shape[1]), np.uint64)
+    square = np.empty(64, np.uint64)
     for group in range(groups):
-        for row in range(64):
-            for word in range(words):
-                square[row, word] = (
-                    planes[group * 64 + row, word]
-                    if group * 64 + row < len(planes)
-                    else np.uint64(0)
-                )
-        size = np.uint64(32)
-        mask = np.uint64(0xFFFFFFFF)
-        while size:
-            for upper in range(np.uint64(64)):
-                if not upper & size:
-                    top = square[upper]
-                    bottom = square[upper + size]
-                    for word in range(words):
-                        differs = (top[word] >> size ^ bottom[word]) & mask
-                        top[word] ^= differs << size
-                        bottom[word] ^= differs
-            size >>= np.uint64(1)
-            mask ^= mask << size
-        for word in range(words):
-            for row in range(np.uint64(64)):
-                rows[word * np.uint64(64) + row, group] = square[row, word]
+        for word in range(planes.shape[1]):
+            square[:] = 0
+            for row in range(min(64, len(planes) - group * 64)):
+                square[row] = planes[group * 64 + row, word]
+            _swap(square, 32, np.uint64(0x00000000FFFFFFFF))
+            _swap(square, 16, np.uint64(0x0000FFFF0000FFFF))
+            _swap(square, 8, np.uint64(0x00FF00FF00FF00FF))
+            _swap(square, 4, np.uint64(0x0F0F0F0F0F0F0F0F))
+            _swap(square, 2, np.uint64(0x3333333333333333))
+            _swap(square, 1, np.uint64(0x5555555555555555))
+            for row in range(64):
+                rows[word * 64 + row, group] = square[row]
     return rows
+
+
+@kernel
+def _swap(square: Ints, size: int, mask: np.uint64) -> None:
+    for block in range(0, 64, 2 * size):
+        for top in range(block, block + size):
+            differs = (square[top] >> np.uint64(size) ^ square[top + size]) & mask
+            square[top] ^= differs << np.uint64(size)
+            square[top + size] ^= differs
