@@ -48,9 +48,12 @@ from .learning.online.updating import with_random_weights as with_random_weights
 from .learning.predictors import SPNClassifier as SPNClassifier
 from .learning.predictors import SPNImputer as SPNImputer
 from .models.loading import load as load
+from .models.planned import PlannedPolicy as PlannedPolicy
+from .models.planning import plan as plan
 from .models.updating import update as update
 from .planners.exact import Solution as Solution
 from .planners.exact import solve as solve
+from .planners.racing import PlanIteration as PlanIteration
 from .recurrent.exporting import export as export
 from .recurrent.learner import RecurrentSPMN as RecurrentSPMN
 from .recurrent.model import RecurrentNetwork as RecurrentNetwork

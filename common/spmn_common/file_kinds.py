@@ -22,6 +22,7 @@ _MATPLOTLIB_MARKS = {
 
 class Kind(Enum):
     MODEL = "a model"
+    POLICY = "a planned policy"
     LANGUAGE_MODEL = "a language model"
     TRAJECTORIES = "trajectories"
     DRAWING = "a drawing"
@@ -52,6 +53,8 @@ def _kind_of_archive(path: Path) -> Kind:
     with suppress(Exception), zipfile.ZipFile(path) as archive, archive.open("header.json") as file:
         header = json.loads(file.read(_MAX_HEADER_BYTES))
         if header["format"] == "spmn-model":
+            if "policy" in header:
+                return Kind.POLICY
             return Kind.LANGUAGE_MODEL if "language" in header else Kind.MODEL
     return Kind.UNMARKED
 

@@ -26,7 +26,7 @@ class Preconditions:
     @classmethod
     def of(cls, problem: Problem) -> Self | None:
         """None if every action is always legal, or if an agent could not tell which are."""
-        is_told = problem.source is not None and not problem.is_pomdp
+        is_told = not (problem.programs.dynamics.is_learned or problem.is_pomdp)
         return cls(problem.programs) if problem.programs.has_masks and is_told else None
 
     def dumps(self) -> str:
@@ -46,7 +46,7 @@ class Preconditions:
     @classmethod
     def loads(cls, text: str, actions: Sequence[str]) -> Self:
         try:
-            rules = serial.loads(text)
+            rules, _ = serial.loads(text)
             table = [
                 [
                     each.encode(assignment.get(each.name, each.default))

@@ -40,7 +40,7 @@ class Problem:
     programs: Programs = field(repr=False)
     starts: Starts = field(repr=False)
     source: RDDLText | None = field(default=None, repr=False)
-    """None if it was learned."""
+    """None if it was learned, or comes from a policy file."""
     visualizer: str | None = field(default=None, repr=False)
     action_labels: tuple[str, ...] | None = field(default=None, repr=False)
     """The actions' names, if they are not those of the action fluents."""

@@ -23,8 +23,8 @@ from spmn_rollouts.spaces import Spaces
 logger = logging.getLogger("spmn")
 
 PolicyChoice = Any
-"""A model, a fitted learner, a solution, a name, a `Policy`, an agent, or a function of an
-observation."""
+"""A model, a fitted learner, a planned policy, a solution, a name, a `Policy`, an agent, or a
+function of an observation."""
 
 
 def _optimal(world: World) -> Policy:
@@ -83,6 +83,8 @@ def _plain_policy(given: PolicyChoice, world: World) -> Policy:
         return NAMED_POLICIES[given](world)
     if isinstance(given, Solution):
         return OptimalPolicy(given)
+    if hasattr(given, "bound_to"):
+        return given.bound_to(Spaces.of(world) if isinstance(world, Problem) else world.spaces)
     if isinstance(given, LearnedModel):
         return model_policy(given, world if isinstance(world, Problem) else world.spaces)
     if hasattr(given, "follows") or hasattr(given, "iter_fit"):

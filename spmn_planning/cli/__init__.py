@@ -28,6 +28,7 @@ app = typer.Typer(
 for _command in (
     experiments.run,
     problems.solve,
+    problems.plan,
     problems.collect,
     models.learn,
     models.update,

@@ -61,7 +61,7 @@ def run(
 
 def evaluate(
     policy: Annotated[
-        str, Argument(help="A model file, random, noop or optimal.", show_default=False)
+        str, Argument(help="A model or policy file, random, noop or optimal.", show_default=False)
     ],
     problem: o.ProblemName,
     instance: o.Instance = None,

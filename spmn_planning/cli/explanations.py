@@ -11,6 +11,7 @@ from spmn_common.errors import listing
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import (
     assessment_lines,
+    policy_figures,
     print_figures,
     print_json,
     print_lines,
@@ -31,7 +32,7 @@ def decide(
     as_json: o.Json = False,
 ) -> None:
     """Choose the next decision, and show the case for each choice."""
-    network, evidence = o.network(model) if observe else sp.load(model), o.evidence(given)
+    network, evidence = o.network(model) if observe else o.model(model), o.evidence(given)
     found = network.decide(evidence, seed)
     names = [name.strip() for name in observe.split(",")] if observe else []
     worth = {name: network.value_of_information(name, evidence) for name in names}
@@ -68,7 +69,10 @@ def show(
     """Summarise a network, give its policy as rules, and draw it."""
     from spmn_planning.explaining.outline import outline
 
-    network = sp.load(model)
+    network = o.model(model) if out else sp.load(model)
+    if hasattr(network, "bound_to"):
+        print_figures({"problem": network.problem.name} | policy_figures(network, as_json), as_json)
+        return
     if out:
         sp.draw(network, out, **({"most_nodes": nodes} if nodes else {}))
     if isinstance(network, sp.Network):

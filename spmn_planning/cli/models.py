@@ -117,7 +117,7 @@ def update(
     """Learn from further rows or episodes, in one pass over a file of any size."""
     check_output(out := out or model, Kind.MODEL, [data])
     with sole_writer(out):
-        loaded = sp.load(model)
+        loaded = o.model(model)
         updated = sp.update(loaded, data, forgetting, header=header, sheet=sheet, encoding=encoding)
         figures = {"meu": updated.meu() if updated.decides else None, "nodes": updated.nodes}
         updated.save(out)
@@ -133,7 +133,7 @@ def score(
     as_json: o.Json = False,
 ) -> None:
     """Give the mean log-likelihood per row of the observations, given the decisions."""
-    rows = sp.load(model).log_likelihood(
+    rows = o.model(model).log_likelihood(
         sp.read_data(data, header=header, sheet=sheet, encoding=encoding)
     )
     print_figures({"log_likelihood": float(rows.mean()), "rows": len(rows)}, as_json)
@@ -146,5 +146,5 @@ def export(
 ) -> None:
     """Write a recurrent model as RDDL, for pyRDDLGym or any other planner."""
     check_output(out, Kind.EXPORTED_RDDL, [model])
-    exported = sp.export(sp.load(model), out)
+    exported = sp.export(o.model(model), out)
     print_figures({"fluents": exported.fluents, "actions": exported.actions}, as_json)

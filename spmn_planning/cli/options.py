@@ -43,6 +43,7 @@ Encoding = Annotated[
 Given = Annotated[list[str] | None, Option(help="Observations and decisions: a=1,b=low.")]
 Instance = Annotated[str | None, Option(help="An instance number or file.")]
 Horizon = Annotated[int | None, Option(help="The number of steps, in place of the instance's.")]
+Discount = Annotated[float | None, Option(help="In place of the instance's.")]
 Noop = Annotated[
     bool | None,
     Option("--noop/--no-noop", help="Whether doing nothing is an action.", show_default=False),
@@ -85,13 +86,20 @@ def policy(name: str) -> Any:
     return sp.load(name)
 
 
+def model(path: Path) -> Any:
+    """A network of either kind."""
+    if hasattr(loaded := sp.load(path), "bound_to"):
+        raise InputError(f"{path} is a planned policy, which takes show, evaluate and collect.")
+    return loaded
+
+
 def network(path: Path) -> Any:
     """A model that answers queries about a table's variables."""
-    if not isinstance(model := sp.load(path), sp.Network):
+    if not isinstance(loaded := model(path), sp.Network):
         raise InputError(
             f"{path} is a recurrent model, which takes decide, show, score, evaluate and export."
         )
-    return model
+    return loaded
 
 
 def evidence(settings: list[str] | None) -> dict[str, str]:

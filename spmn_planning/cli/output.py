@@ -57,6 +57,16 @@ def print_table(rows: Sequence[Mapping[str, Any]], align: str = "right") -> None
     Console(markup=False, emoji=False, highlight=False, width=1000).print(table)
 
 
+def policy_figures(policy: Any, as_json: bool) -> dict[str, Any]:
+    return {
+        "value": policy.value,
+        "stderr": policy.stderr,
+        "is_optimal": policy.is_optimal or (not as_json and "not proven"),
+        "method": policy.method,
+        "iterations": policy.iterations if as_json else len(policy.iterations),
+    }
+
+
 def assessment_lines(found: Assessment) -> list[str]:
     estimates = {
         "this policy": (found.value, found.stderr),

@@ -1,7 +1,7 @@
 """Commands about problems."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -9,7 +9,7 @@ import spmn_planning as sp
 from spmn_common.file_kinds import Kind
 from spmn_common.files import check_output
 from spmn_planning.cli import options as o
-from spmn_planning.cli.output import print_figures, print_json, print_table
+from spmn_planning.cli.output import policy_figures, print_figures, print_json, print_table
 
 
 def solve(
@@ -17,7 +17,7 @@ def solve(
     instance: o.Instance = None,
     horizon: o.Horizon = None,
     noop: o.Noop = None,
-    discount: Annotated[float | None, Option(help="In place of the instance's.")] = None,
+    discount: o.Discount = None,
     infinite: Annotated[
         bool, Option("--infinite", help="Solve for unending, discounted time.")
     ] = False,
@@ -34,11 +34,42 @@ def solve(
     print_figures(figures, as_json)
 
 
+def plan(
+    problem: o.ProblemName,
+    out: Annotated[Path, Option(help="The policy file to write.")],
+    time_limit: Annotated[
+        float | None,
+        Option(help="Seconds to plan for.  [default: 60, or no limit with --max-iterations]"),
+    ] = None,
+    max_iterations: Annotated[
+        int | None, Option(help="Without a time limit, this gives the same policy in every run.")
+    ] = None,
+    instance: o.Instance = None,
+    horizon: o.Horizon = None,
+    noop: o.Noop = None,
+    discount: o.Discount = None,
+    workers: Annotated[int | None, Option(help="How many cores to use.  [default: all]")] = None,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Find the best policy that the time allows. Ctrl-C keeps the best one so far."""
+    check_output(out, Kind.POLICY)
+    loaded = sp.problem(problem, instance, horizon=horizon, discount=discount, noop=noop)
+    limits: Any = (
+        {} if time_limit is None and max_iterations is None else {"time_limit": time_limit}
+    )
+    policy = sp.plan(loaded, **limits, max_iterations=max_iterations, workers=workers, seed=seed)
+    policy.save(out)
+    print_figures(policy_figures(policy, as_json), as_json)
+
+
 def collect(
     problem: o.ProblemName,
     episodes: Annotated[int, Option(help="How many episodes.")],
     out: Annotated[Path, Option(help="The Parquet file to write.")],
-    policy: Annotated[str, Option(help="A model file, random, noop or optimal.")] = "random",
+    policy: Annotated[
+        str, Option(help="A model or policy file, random, noop or optimal.")
+    ] = "random",
     epsilon: o.Epsilon = 0.0,
     instance: o.Instance = None,
     horizon: o.Horizon = None,

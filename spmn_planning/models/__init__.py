@@ -1,1 +1,1 @@
-"""What networks of either kind have in common: their protocol, loading and updating."""
+"""What users hold: networks of either kind, and planned policies. Loading and updating them."""

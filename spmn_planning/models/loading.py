@@ -1,4 +1,4 @@
-"""Loading a model of either kind."""
+"""Loading a model of either kind, or a planned policy."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from spmn_planning.circuit.storage import network_parts, opened, require_valid
 
 
 def load(path: PathLike) -> Any:
-    """Read a model file: a `Network`, or a `RecurrentNetwork`."""
+    """Read a model file: a `Network`, a `RecurrentNetwork` or a `PlannedPolicy`."""
     with opened(path) as (header, arrays):
         if "language" in header:
             raise InputError(f"{path} holds a language model. Use spmn lm, or load_language_model.")
@@ -18,6 +18,10 @@ def load(path: PathLike) -> Any:
             from spmn_planning.recurrent.model import RecurrentNetwork
 
             return RecurrentNetwork.from_stored(header, arrays)
+        if "policy" in header:
+            from spmn_planning.models.planned import PlannedPolicy
+
+            return PlannedPolicy.from_stored(header, arrays)
         model = Network(*network_parts(header, arrays))
         require_valid(path, model.violations())
     return model

@@ -14,11 +14,14 @@ from spmn_envs.exact.chain import FULL, Budget, Chain, explore
 from spmn_envs.models import Model, States
 from spmn_envs.problems import Problem, as_problem
 from spmn_envs.simulator import as_states
+from spmn_planning.planners.allowance import Allowance
 from spmn_planning.planners.plans import Plan, Request
 from spmn_planning.planners.value_iteration import Caution, ExactPlan
 
 _TOLERANCE = 1e-9
 """Of an infinite horizon, the share of the return that is left out."""
+_SECONDS_FOR_FULL = 30
+"""The full budget takes up to a third of this."""
 _LEARNED = Budget(100_000, 2_000_000, 2_000_000, 100_000_000, 12_000_000, 10_000_000_000)
 """Such a plan is made again whenever its model is loaded, so it must take seconds at most."""
 _CAUTION = Caution(standard_errors=0.5, impatience=1e-6, tolerance=1e-12)
@@ -84,7 +87,10 @@ def solve(problem: Model | str, *, infinite: bool = False, budget: Budget = FULL
         chain = explore(model, math.inf if infinite else steps, budget)
         plan = ExactPlan(chain, model.action_count, steps, model.discount, budget)
     except TooLargeError as error:
-        raise TooLargeError(f"{model.name} is too large to solve exactly: {error}.") from None
+        raise TooLargeError(
+            f"{model.name} is too large to solve exactly: {error}. `spmn plan` or `sp.plan` finds "
+            "a good policy for a problem of any size."
+        ) from None
     random = _random_value(chain, steps, model.discount)
     is_pomdp = getattr(model, "is_pomdp", False)
     return Solution(plan.value, random, len(chain), is_pomdp, model, plan, infinite)
@@ -93,6 +99,12 @@ def solve(problem: Model | str, *, infinite: bool = False, budget: Budget = FULL
 def exact_plans(request: Request) -> Iterator[Plan]:
     """Over all the states that can be reached or, failing that, over those that were seen."""
     problem = request.problem
+    if request.seen is None:
+        budget = _TimedBudget.of(request.allowance)
+        with suppress(TooLargeError):
+            chain = explore(problem, problem.horizon, budget)
+            yield ExactPlan(chain, problem.action_count, problem.horizon, problem.discount, budget)
+        return
     caution = _OPEN_ENDED if request.is_open_ended and problem.discount == 1 else _CAUTION
     for grows in (True, False)[: 1 + request.is_covered]:
         with suppress(TooLargeError):
@@ -101,6 +113,24 @@ def exact_plans(request: Request) -> Iterator[Plan]:
                 chain, problem.action_count, problem.horizon, problem.discount, _LEARNED, caution
             )
             return
+
+
+@dataclass(frozen=True)
+class _TimedBudget(Budget):
+    """The counts refuse most problems at once. The clock is for those that they misjudge."""
+
+    allowance: Allowance = field(default_factory=Allowance)
+
+    @classmethod
+    def of(cls, allowance: Allowance) -> "_TimedBudget":
+        share = min(1, allowance.seconds / _SECONDS_FOR_FULL)
+        limits = {name: int(limit * share) for name, limit in vars(FULL).items()}
+        return cls(**limits, allowance=allowance)
+
+    def check(self, limit: str, amount: float, what: str) -> None:
+        super().check(limit, amount, what)
+        if self.allowance.elapsed > self.allowance.seconds / 2:
+            raise TooLargeError("half of the time is up")
 
 
 def _random_value(chain: Chain, steps: int, discount: float) -> float:

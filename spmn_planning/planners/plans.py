@@ -7,18 +7,18 @@ from typing import NamedTuple, Protocol
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_envs.models import States
 from spmn_envs.problems import Problem
+from spmn_planning.planners.allowance import Allowance
 
 
 @dataclass(frozen=True)
 class Request:
     problem: Problem
-    samples: int
-    """How many steps a planner that simulates may learn from."""
+    allowance: Allowance
     seed: int = 0
     is_open_ended: bool = False
     """Whether episodes have no time limit. The horizon then says only how far to look."""
     seen: States | None = None
-    """For a learned problem, states that really occurred."""
+    """If the problem is only a guess at the world, states that really occurred there."""
     is_covered: bool = False
     """Whether those are nearly all the states that can occur."""
 
@@ -29,15 +29,17 @@ class Choice(NamedTuple):
     """Where the plan knew nothing of the state, or of any action that was allowed."""
 
 
-class Plan(Protocol):
+class Chooser(Protocol):
     """Which action to take in any state. To run on Ray it must pickle."""
-
-    @property
-    def is_exact(self) -> bool: ...
 
     def choose(self, states: States, steps_left: int, allowed: Bools | None = None) -> Choice:
         """`allowed` is [states, actions], where the world may rule out more than the model does."""
         ...
+
+
+class Plan(Chooser, Protocol):
+    @property
+    def is_exact(self) -> bool: ...
 
     def values(self, states: States, steps_left: int) -> Floats:
         """[states, actions]: the return still to come after each, or -inf where it is illegal."""

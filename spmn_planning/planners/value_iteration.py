@@ -9,6 +9,7 @@ from spmn_common.arrays import Bools, Floats, Ints, narrowest
 from spmn_common.kernels import kernel
 from spmn_envs.exact.chain import Budget, Chain
 from spmn_envs.models import States
+from spmn_planning.planners.action_table import ActionTable
 from spmn_planning.planners.plans import Choice
 
 _STORED_VALUES = 30_000_000
@@ -58,7 +59,7 @@ class ExactPlan:
         self._discount = discount
         self._caution = caution
         self._spacing = 1 + steps * len(chain) // _STORED_VALUES
-        self._actions: list[Ints] = []
+        by_step: list[Ints] = []
         values = _Values(*np.zeros((2, len(chain))))
         self._stored = [values]
         cells = 0
@@ -67,21 +68,22 @@ class ExactPlan:
             values, pairs = self._back_up(before)
             actions = self._pair_action[pairs]
             # Far from the end the choices seldom change, and are then stored once.
-            if self._actions and np.array_equal(actions, self._actions[-1]):
-                actions = self._actions[-1]
+            if by_step and np.array_equal(actions, by_step[-1]):
+                actions = by_step[-1]
             else:
                 cells += len(chain)
-                budget.check("cells", cells, "choices over its horizon")
-            self._actions.append(actions)
+            budget.check("cells", cells, "choices over its horizon")
+            by_step.append(actions)
             if steps_left % self._spacing == 0:
                 self._stored.append(values)
             if self._has_settled(before, values):
                 break
         self.value = chain.at_start(values.earned)
+        self.table = ActionTable(chain.packing, chain.index, np.diff(chain.first_pair) > 0, by_step)
 
     def choose(self, states: States, steps_left: int, allowed: Bools | None = None) -> Choice:
-        numbers, is_guessed = self.nearest(states)
-        actions = self._actions[min(steps_left, len(self._actions)) - 1][numbers]
+        numbers, is_guessed = self.table.nearest(states)
+        actions = self.table.of(numbers, steps_left)
         if allowed is not None and not (is_fine := allowed[np.arange(len(actions)), actions]).all():
             scores = self._by_action(self._pair_values(steps_left).ranked, numbers[~is_fine])
             scores[~allowed[~is_fine]] = -np.inf
@@ -91,25 +93,13 @@ class ExactPlan:
 
     def values(self, states: States, steps_left: int) -> Floats:
         """An action that leads only within its own uncertainty is put behind the chosen one."""
-        numbers = self.nearest(states)[0]
+        numbers = self.table.nearest(states)[0]
         ranked, earned = (self._by_action(each, numbers) for each in self._pair_values(steps_left))
         best = ranked.argmax(axis=1)[:, None]
         chosen = np.take_along_axis(earned, best, 1)
         with np.errstate(invalid="ignore"):  # A final state has no action at all.
             lag = ranked - np.take_along_axis(ranked, best, 1)
         return np.where(earned > chosen, chosen + lag, earned)
-
-    def nearest(self, states: States) -> tuple[Ints, Bools]:
-        """Each state's number and whether, as it is not listed, that is the most similar one's."""
-        numbers = self.chain.find(states)
-        is_guessed = numbers < 0
-        if 1 in is_guessed.tobytes():  # Quicker than NumPy for one episode
-            live = np.flatnonzero(np.diff(self.chain.first_pair))
-            distinct, group = np.unique(states[is_guessed], axis=0, return_inverse=True)
-            listed = self.chain.states[live]
-            found = [np.abs(listed - each).sum(axis=1).argmin() for each in distinct]
-            numbers[is_guessed] = live[found][group.ravel()]
-        return numbers, is_guessed
 
     def _back_up(self, later: _Values) -> tuple[_Values, Ints]:
         """The values one step earlier, and each state's best pair, or -1 if it has none."""
@@ -153,7 +143,7 @@ class ExactPlan:
         )
 
     def _pair_values(self, steps_left: int) -> _Values:
-        stored, beyond = divmod(min(steps_left, len(self._actions)) - 1, self._spacing)
+        stored, beyond = divmod(min(steps_left, len(self.table.actions)) - 1, self._spacing)
         later = self._stored[stored]
         for _ in range(beyond):
             later, _ = self._back_up(later)

@@ -16,6 +16,7 @@ from spmn_planning.circuit.bundles import Bundle
 from spmn_planning.circuit.deciding import Decision
 from spmn_planning.circuit.network import Evidence, Network
 from spmn_planning.circuit.storage import Arrays, write_archive
+from spmn_planning.planners.allowance import Allowance
 from spmn_planning.planners.fitted.lookahead import Lookahead
 from spmn_planning.planners.fitted.plan import FittedPlan
 from spmn_planning.planners.plans import Plan, Request
@@ -185,7 +186,7 @@ class RecurrentNetwork:
         endings = (False, True)[: 1 + compiled.can_end]
         request = Request(
             self.as_problem(),
-            samples=self.budget * _SAMPLES_PER_BUDGET,
+            Allowance(samples=self.budget * _SAMPLES_PER_BUDGET),
             is_open_ended=self.horizon is None,
             seen=np.concatenate([compiled.states(seen.states, each) for each in endings]),
             is_covered=seen.is_complete,

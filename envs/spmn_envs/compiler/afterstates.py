@@ -31,20 +31,24 @@ class Afterstates(NamedTuple):
     rewards: Floats
 
 
-class Forecaster:
-    """Works out afterstates. Stored plans depend on the features and on their order.
+class Features(NamedTuple):
+    """What an afterstate is made of, as nodes of the graph."""
 
-    There is one for each state fluent that can vary, or for each value of an enum. Where a mean is
-    only approximate, the fluents that it reads follow as features too.
-    """
+    reward: int
+    is_reward_exact: bool
+    nodes: tuple[int, ...]
 
-    def __init__(self, programs: Programs) -> None:
+    @classmethod
+    def of(cls, programs: Programs) -> "Features":
+        """One for each state fluent that can vary, or for each value of an enum.
+
+        Where a mean is only approximate, the fluents that it reads follow as features too.
+        """
         dynamics = programs.dynamics
-        graph = programs.dynamics.graph
-        self._layout = layout = programs.layout
+        graph = dynamics.graph
+        layout = programs.layout
         values = dynamics.next_values[: dynamics.state_size]
         field = MeanField(graph, [*values, dynamics.reward])
-        self.is_reward_exact = dynamics.reward not in field.inexact
         sources = [(node, len(layout.planes_of(index))) for index, node in enumerate(values)]
         read = graph.beneath(field.inexact.intersection([*values, dynamics.reward]))
         for kind, index in sorted(
@@ -53,19 +57,28 @@ class Forecaster:
             fluent = dynamics.fluents[index] if kind == "state" else dynamics.action_fluents[index]
             labels = len(layout.planes_of(index)) if kind == "state" else len(fluent.labels or ())
             sources.append((graph.add(kind, detail=index), 1 if fluent.is_boolean else labels))
-        nodes = [
+        nodes = (
             field.chance(node, label) if labels > 1 else field.mean(node)
             for node, labels in sources
             for label in range(max(1, labels))
-        ]
-        nodes = [node for node in nodes if graph.value(node) is None]
-        self.features = len(nodes)
+        )
+        varying = tuple(node for node in nodes if graph.value(node) is None)
+        return cls(field.mean(dynamics.reward), dynamics.reward not in field.inexact, varying)
 
+
+class Forecaster:
+    """Works out afterstates."""
+
+    def __init__(self, programs: Programs, meaning: Features) -> None:
+        self._layout = layout = programs.layout
+        self.meaning = meaning
+        self.is_reward_exact = meaning.is_reward_exact
+        self.features = len(meaning.nodes)
         draft = Draft(programs)
-        draft.asm.store(m.STORE_REAL, REWARD_ROW, draft.now.real(field.mean(dynamics.reward)))
+        draft.asm.store(m.STORE_REAL, REWARD_ROW, draft.now.real(meaning.reward))
         reals: list[int] = []
         terms: list[tuple[int, float]] = []
-        for feature, node in enumerate(nodes):
+        for feature, node in enumerate(meaning.nodes):
             if (cases := draft.now.cases(node)) is None:
                 draft.asm.store(m.STORE_REAL, layout.row_count + len(reals), draft.now.real(node))
                 reals.append(feature)

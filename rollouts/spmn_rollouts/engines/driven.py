@@ -18,6 +18,7 @@ from queue import SimpleQueue
 from typing import IO, Any, NamedTuple, TypeVar
 
 from spmn_common.errors import require_at_most
+from spmn_common.machine import processors
 from spmn_rollouts.engines import Engine
 from spmn_rollouts.engines.loopback import loopback_environment
 from spmn_rollouts.engines.messages import (
@@ -68,9 +69,9 @@ class DrivenEngine:
     def __init__(self, address: str, workers: int | None) -> None:
         self._is_private = address == PRIVATE
         if self._is_private:
-            workers = workers or _processors()
+            workers = workers or processors()
             # Each is a process, started at once.
-            require_at_most(max(64, 4 * _processors()), workers=workers)
+            require_at_most(max(64, 4 * processors()), workers=workers)
         self._workers = workers
         self._numbers = itertools.count(JOINING + 1)
         self._joined: Future[int] = Future()
@@ -176,7 +177,3 @@ class DrivenEngine:
         """The task's future, or one that nobody reads if it has been settled or cancelled."""
         future = self._futures.pop(number, None)
         return future if future and future.set_running_or_notify_cancel() else Future()
-
-
-def _processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spmn_common.arrays import Bools, Ints, offsets
-from spmn_envs.compiler.afterstates import Afterstates, Forecaster
+from spmn_envs.compiler.afterstates import Afterstates, Features, Forecaster
 from spmn_envs.models import States
 from spmn_envs.problems import Problem
 
@@ -20,9 +20,9 @@ class Candidates(NamedTuple):
 
 
 class Lookahead:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, features: Features | None = None) -> None:
         self.problem = problem
-        self.forecaster = Forecaster(problem.programs)
+        self.forecaster = Forecaster(problem.programs, features or Features.of(problem.programs))
         self.twin = _first_twins(problem)
         """For each action, the first one that has the same effect in every state."""
         self.distinct = np.unique(self.twin).astype(np.int32)

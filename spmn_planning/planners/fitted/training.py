@@ -21,18 +21,15 @@ _RATE = 3e-3
 _CONTRAST = 4.0
 _FARTHEST = 200
 """With more steps than this left, the choices are those for this many."""
-_CHECKPOINTS = (0.5, 0.8, 1.0)
 
 
 def fitted_plans(request: Request) -> Iterator[Plan]:
     trainer = Trainer(request)
-    rounds = max(len(_CHECKPOINTS), request.samples // (EPISODES * _STEPS_PER_ROUND))
-    done = 0
-    for share in _CHECKPOINTS:
+    for stretch in request.allowance.iterations():
         with threadpool_limits(1):
-            while done < share * rounds:
-                trainer.improve(done / rounds)
-                done += 1
+            for progress in stretch:
+                trainer.improve(progress)
+                request.allowance.spent += EPISODES * _STEPS_PER_ROUND
         yield trainer.plan
 
 
