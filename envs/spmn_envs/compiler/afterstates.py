@@ -83,7 +83,7 @@ class Forecaster:
                 draft.asm.store(m.STORE_REAL, layout.row_count + len(reals), draft.now.real(node))
                 reals.append(feature)
             for value, bit in (cases or {}).items():
-                if value:
+                if 0 < abs(value) < np.inf:
                     draft.asm.store(m.STORE_PLANE, layout.plane_count + len(terms), bit)
                     terms.append((feature, value))
         self._program = draft.asm.program()
@@ -111,8 +111,18 @@ class Forecaster:
         )
         _repeat(held.planes, held.reals, first, memory.planes, memory.reals)
         self._program.run(memory)
+        if len(self.real_feature) or not self.is_reward_exact:
+            _zero_undefined(memory.reals)
         terms = _transposed(memory.planes[layout.plane_count :])[:pairs]
         return Afterstates(terms, memory.reals[layout.row_count :], memory.reals[REWARD_ROW])
+
+
+@kernel
+def _zero_undefined(reals: Floats) -> None:
+    """An operation that is applied to means may be undefined there, as in a division by 0."""
+    for row in range(len(reals)):
+        for lane in range(reals.shape[1]):
+            reals[row, lane] = reals[row, lane] if abs(reals[row, lane]) < np.inf else 0.0
 
 
 @kernel

@@ -14,13 +14,14 @@ from spmn_envs.models import States
 from spmn_planning.planners.fitted.frontier import Frontier
 from spmn_planning.planners.fitted.plan import Appraisal, FittedPlan
 
-EPISODES = 128
 _NOVEL_SHARE, _WANDERED_SHARE = 0.3, 0.2
 """Of the episodes. The rest start where the problem does."""
 _EXPLORATION = (0.01, 0.5)
 """The chance of following the second action is spread over the episodes between these."""
-_LAMBDA = 0.7
+_LAMBDA = 0.6
+"""The weight of each further step's surprise. From 0.5 to 0.85 does about as well."""
 _NOISE = 100_003
+"""So many Gumbel numbers are drawn once, and read from a random place at each step."""
 
 
 class Samples(NamedTuple):
@@ -30,7 +31,7 @@ class Samples(NamedTuple):
     returns: Floats
     """On top of the afterstate's reward."""
     steps_left: Ints
-    """[steps, episodes]"""
+    """[1, steps, episodes]"""
 
 
 class _Tried(NamedTuple):
@@ -47,33 +48,35 @@ class _Tried(NamedTuple):
 
 class Experience:
     def __init__(
-        self, plan: FittedPlan, frontier: Frontier, discount: float, rng: np.random.Generator
+        self, plan: FittedPlan, frontier: Frontier, episodes: int, rng: np.random.Generator
     ) -> None:
+        self._episodes = episodes
         self._problem = plan.lookahead.problem
         self._horizon = len(plan.baseline) - 1
         self._frontier = frontier
-        self._discount = discount
+        self._discount = self._problem.discount
         self._rng = rng
-        self._exploration = rng.permutation(np.geomspace(*_EXPLORATION, EPISODES))
+        self._exploration = rng.permutation(np.geomspace(*_EXPLORATION, self._episodes))
         self._gumbel = rng.gumbel(size=_NOISE)
         self._usual_gap = 1.0
         """By how much the second action is expected to fall short."""
-        self._states, self._steps_left = self._fresh(np.arange(EPISODES))
+        self._states, self._steps_left = self._fresh()
         # Episodes that begin together would otherwise all be at the same step.
         self._steps_left = rng.integers(1, self._steps_left + 1)
         self._appraisal = self._appraise(plan, self._states, self._steps_left)
 
     def gather(self, plan: FittedPlan, steps: int) -> Samples:
-        by_step = [self._step(plan) for _ in range(steps)]
+        fresh = self._fresh()
+        by_step = [self._step(plan, *fresh) for _ in range(steps)]
         tried = _Tried(*(np.stack(each, axis=1) for each in zip(*by_step, strict=True)))
         returns = tried.backed_up.copy()
         # Later surprises count too, whichever action they followed: Q*(λ) of Harutyunyan et al.
         for step in reversed(range(steps - 1)):
             surprise = returns[0, step + 1] - tried.expected[0, step + 1]
             returns[:, step] += _LAMBDA * self._discount * tried.goes_on[0, step] * surprise
-        return Samples(tried.features, returns, tried.steps_left[0])
+        return Samples(tried.features, returns, tried.steps_left)
 
-    def _step(self, plan: FittedPlan) -> _Tried:
+    def _step(self, plan: FittedPlan, fresh_states: States, fresh_steps: Ints) -> _Tried:
         found = self._appraisal
         steps_left = self._steps_left
         pairs = self._pairs_to_try(found)
@@ -83,14 +86,12 @@ class Experience:
         goes_on = ~np.array([each.terminated | each.truncated for each in (followed, other)])
         goes_on &= steps_left > 1
 
-        ended = np.flatnonzero(~goes_on[0])
         self._states = followed.states
-        self._steps_left = steps_left - 1
-        clocks = np.tile(self._steps_left, (2, 1))
-        self._states[ended], clocks[0, ended] = self._fresh(ended)
-        self._steps_left = clocks[0]
+        np.copyto(self._states, fresh_states, where=~goes_on[0, :, None])
+        self._steps_left = np.where(goes_on[0], steps_left - 1, fresh_steps)
+        clocks = np.concatenate([self._steps_left, steps_left - 1])
         both = np.concatenate([self._states.T, other.states.T], axis=1).T
-        self._appraisal = self._appraise(plan, both, clocks.ravel())
+        self._appraisal = self._appraise(plan, both, clocks)
 
         later = self._appraisal.values(self._appraisal.best).reshape(2, -1)
         backed_up = self._discount * goes_on * later
@@ -107,29 +108,30 @@ class Experience:
 
     def _pairs_to_try(self, found: Appraisal) -> Ints:
         """[2, episodes]: the best and a rival, or now and then the other way round."""
-        best = found.best[:EPISODES]
+        best = found.best[: self._episodes]
         values = found.values(slice(None))
         noise = self._gumbel[self._rng.integers(_NOISE // 2) :]
         rivals = _rivals(
             found.candidates.first, best, values, found.distinct, noise, self._usual_gap
         )
         self._usual_gap += (np.mean(values[best] - values[rivals]) + 1e-9 - self._usual_gap) / 20
-        explores = self._rng.random(EPISODES) < self._exploration
+        explores = self._rng.random(self._episodes) < self._exploration
         return np.where(explores, [rivals, best], [best, rivals])
 
-    def _fresh(self, episodes: Ints) -> tuple[States, Ints]:
-        """Where these episodes start, and with how many steps left."""
+    def _fresh(self) -> tuple[States, Ints]:
+        """Where each episode is to start again, and with how many steps left."""
         rng = self._rng
         starts = self._problem.starts
-        count = len(episodes)
+        count = self._episodes
         states = starts.states[starts.pick(rng.integers(2**32, size=count))]
         steps_left = np.full(count, self._horizon)
-        kinds = np.searchsorted([_NOVEL_SHARE, _NOVEL_SHARE + _WANDERED_SHARE], episodes / EPISODES)
+        shares = np.cumsum([_NOVEL_SHARE, _WANDERED_SHARE])
+        kinds = np.searchsorted(shares, np.arange(count) / count)
         for kind, pool in enumerate(self._frontier):
-            if chosen := np.count_nonzero(is_own := kinds == kind):
+            if len(pool) and (chosen := np.count_nonzero(is_own := kinds == kind)):
                 states[is_own] = pool[rng.integers(len(pool), size=chosen)]
                 steps_left[is_own] = rng.integers(self._horizon // 4, self._horizon, chosen) + 1
-        return states, steps_left
+        return np.asfortranarray(states), steps_left
 
 
 @kernel

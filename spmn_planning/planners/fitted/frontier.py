@@ -7,6 +7,7 @@ import numpy as np
 from spmn_common.arrays import Bools, Ints
 from spmn_common.kernels import kernel
 from spmn_envs.models import States
+from spmn_planning.planners.allowance import Allowance
 from spmn_planning.planners.fitted.lookahead import Lookahead
 from spmn_rollouts.policies import pick_marked
 
@@ -14,6 +15,8 @@ _WALKERS = 512
 _LONG_WALKS, _WALKS = 3, 12
 """The first walks follow on from each other. The others set out from novel states."""
 _KEPT_PER_STEP = 64
+_TIME_SHARE = 0.15
+"""The most that the walks may take."""
 _NEWER_FIRST = 0.3
 """The power of a uniform number that picks a novel state. Below 1 it favours the latest."""
 
@@ -25,9 +28,13 @@ class Frontier(NamedTuple):
     """From random walks that go on well past the horizon."""
 
 
-def find_frontier(lookahead: Lookahead, steps: int, rng: np.random.Generator) -> Frontier:
+def find_frontier(
+    lookahead: Lookahead, steps: int, allowance: Allowance, rng: np.random.Generator
+) -> Frontier:
     problem = lookahead.problem
-    starts = problem.starts.states[problem.starts.pick(rng.integers(2**32, size=_WALKERS))]
+    walkers = lookahead.affordable(_WALKERS)
+    end = allowance.elapsed + _TIME_SHARE * allowance.seconds
+    starts = problem.starts.states[problem.starts.pick(rng.integers(2**32, size=walkers))]
     facts = 2 * len(problem.state_fluents)
     seen = np.zeros((facts, -(-facts // 64)), np.uint64)
     novel = [starts[:1]]
@@ -36,9 +43,11 @@ def find_frontier(lookahead: Lookahead, steps: int, rng: np.random.Generator) ->
     for walk in range(_WALKS):
         if walk >= _LONG_WALKS:
             known = np.concatenate(novel)
-            states = known[(len(known) * rng.random(_WALKERS) ** _NEWER_FIRST).astype(int)]
+            states = known[(len(known) * rng.random(walkers) ** _NEWER_FIRST).astype(int)]
         origins = states
         for _ in range(steps):
+            if allowance.elapsed > end:
+                break
             step = problem.step(
                 states, _random_actions(lookahead, states, rng), int(rng.integers(2**63))
             )
@@ -47,7 +56,7 @@ def find_frontier(lookahead: Lookahead, steps: int, rng: np.random.Generator) ->
                 states = np.where(is_over[:, None], origins, states)
             novel.append(states[_is_novel(states, seen)])
             if walk < _LONG_WALKS:
-                wandered.append(states[rng.integers(_WALKERS, size=_KEPT_PER_STEP)])
+                wandered.append(states[rng.integers(walkers, size=min(walkers, _KEPT_PER_STEP))])
     return Frontier(np.concatenate(novel), np.concatenate(wandered))
 
 

@@ -9,6 +9,10 @@ from spmn_envs.compiler.afterstates import Afterstates, Features, Forecaster
 from spmn_envs.models import States
 from spmn_envs.problems import Problem
 
+_PAIRS_AT_ONCE = 1 << 18
+"""A step then takes a few hundredths of a second at most."""
+_LEAST_STATES = 4
+
 
 class Candidates(NamedTuple):
     """Pairs of a state and an action, by state."""
@@ -26,7 +30,12 @@ class Lookahead:
         self.twin = _first_twins(problem)
         """For each action, the first one that has the same effect in every state."""
         self.distinct = np.unique(self.twin).astype(np.int32)
-        self._lone_first = np.array([0, len(self.distinct)])
+        self._all_pairs = np.zeros(1, np.int64), self.distinct[:0]
+
+    def affordable(self, states: int) -> int:
+        """So many states, or fewer where going through all their actions would take long."""
+        actions = len(self.twin if self.problem.programs.has_masks else self.distinct)
+        return min(states, max(_LEAST_STATES, _PAIRS_AT_ONCE // actions))
 
     def legal(self, states: States) -> Bools | None:
         return self.problem.legal(states) if self.problem.programs.has_masks else None
@@ -37,12 +46,12 @@ class Lookahead:
             is_open = legal[:, self.distinct]
             first = offsets(np.count_nonzero(is_open, axis=1))
             actions = self.distinct[np.nonzero(is_open)[1]]
-        elif len(states) == 1:
-            first = self._lone_first
-            actions = self.distinct
         else:
-            first = np.arange(len(states) + 1) * len(self.distinct)
-            actions = np.tile(self.distinct, len(states))
+            first, actions = self._all_pairs
+            if len(first) != len(states) + 1:
+                first = np.arange(len(states) + 1) * len(self.distinct)
+                actions = np.tile(self.distinct, len(states))
+                self._all_pairs = first, actions
         return Candidates(first, actions, self.forecaster(states, first, actions))
 
 

@@ -11,7 +11,8 @@ from spmn_planning.planners.fitted.lookahead import Candidates, Lookahead
 from spmn_planning.planners.fitted.network import CLOCK_FEATURES, Evaluator, Weights
 from spmn_planning.planners.plans import Choice
 
-_PAIRS_AT_ONCE = 1 << 16
+_STATES_AT_ONCE = 2048
+"""Their afterstates stay in the processor's cache."""
 
 
 class Appraisal(NamedTuple):
@@ -74,7 +75,7 @@ class FittedPlan:
         return Appraisal(candidates, later, distinct, best)
 
     def choose(self, states: States, steps_left: int, allowed: Bools | None = None) -> Choice:
-        if len(states) > (size := max(1, _PAIRS_AT_ONCE // len(self.lookahead.distinct))):
+        if len(states) > (size := self.lookahead.affordable(_STATES_AT_ONCE)):
             parts = [slice(start, start + size) for start in range(0, len(states), size)]
             choices = [
                 self.choose(states[p], steps_left, None if allowed is None else allowed[p])

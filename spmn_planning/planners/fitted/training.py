@@ -1,89 +1,140 @@
 """The planner: gather experience under the plan in hand, fit the network to it, and repeat."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from spmn_common.arrays import Floats
+from spmn_common.errors import InputError
 from spmn_planning.planners.fitted.descent import Regression
-from spmn_planning.planners.fitted.experience import EPISODES, Experience, Samples
-from spmn_planning.planners.fitted.frontier import find_frontier
+from spmn_planning.planners.fitted.experience import Experience, Samples
+from spmn_planning.planners.fitted.frontier import Frontier, find_frontier
 from spmn_planning.planners.fitted.lookahead import Lookahead
 from spmn_planning.planners.fitted.network import CLOCK_FEATURES, Weights, clock_features
 from spmn_planning.planners.fitted.plan import FittedPlan
 from spmn_planning.planners.plans import Plan, Request
 
-_UNITS = (128, 32)
-_STEPS_PER_ROUND = 20
-_ROWS_PER_DESCENT = 512
-_RATE = 3e-3
-_CONTRAST = 4.0
+# These did best on the eight instances that docs/benchmarks.md names. None of them is critical.
+_UNITS = (96, 32)
+_RATE = 5e-3
+_LAST_RATE = 0.3
+"""A share of `_RATE`. The weights are averaged, so it need not fall to nothing."""
+_ROWS_PER_DESCENT = 1024
+_EPOCHS = 2
+_CONTRAST = 8.0
+"""How much more the difference between two actions counts than their level."""
+_AVERAGED_SHARE = 0.05
+"""The plan that is handed out averages the weights over about this share of the rounds."""
+
+_EPISODES = 256
+"""With fewer, Python's overhead shows."""
+_STEPS_PER_ROUND = 12
+"""Returns look this far ahead at most, by when λ has faded to nothing."""
 _FARTHEST = 200
 """With more steps than this left, the choices are those for this many."""
 
 
 def fitted_plans(request: Request) -> Iterator[Plan]:
-    trainer = Trainer(request)
-    for stretch in request.allowance.iterations():
+    try:
+        yield from _plans(request, wanders=True)
+    except InputError:
+        # A rule may be undefined in a state that no episode is long enough to reach.
+        yield from _plans(request, wanders=False)
+
+
+def _plans(request: Request, wanders: bool) -> Iterator[Plan]:
+    allowance = request.allowance
+    with ThreadPoolExecutor(allowance.workers) as pool:
         with threadpool_limits(1):
-            for progress in stretch:
-                trainer.improve(progress)
-                request.allowance.spent += EPISODES * _STEPS_PER_ROUND
-        yield trainer.plan
+            trainer = Trainer(request, wanders, pool.map if allowance.workers > 1 else map)
+        for stretch in allowance.iterations():
+            with threadpool_limits(1):
+                for progress in stretch:
+                    allowance.spent += trainer.improve(progress)
+            yield trainer.averaged_plan()
 
 
 class Trainer:
-    def __init__(self, request: Request) -> None:
+    """`spread` is `map`, or one that sets other threads to work while this one fits the network."""
+
+    def __init__(self, request: Request, wanders: bool, spread: Callable[..., Iterator[Samples]]):
         problem = request.problem
+        self._spread = spread
         self._rng = np.random.default_rng(request.seed)
-        self._lookahead = Lookahead(problem)
+        self._lookahead = lookahead = Lookahead(problem)
         horizon = min(problem.horizon, _FARTHEST)
         self._clock = clock_features(horizon)
-        features = self._lookahead.forecaster.features
+        features = lookahead.forecaster.features
         self._regression = Regression(features + CLOCK_FEATURES, _UNITS, self._rng)
-        frontier = find_frontier(self._lookahead, horizon, self._rng)
+        frontier = Frontier(*[problem.starts.states[:0]] * 2)
+        if wanders:
+            frontier = find_frontier(lookahead, horizon, request.allowance, self._rng)
 
         # A plan that expects nothing shows how large the features and the rewards are.
         silent = Weights(*map(np.zeros_like, self._regression.weights))
-        self.plan = FittedPlan(self._lookahead, silent, np.zeros(horizon + 1))
-        self._experience = Experience(self.plan, frontier, problem.discount, self._rng)
-        samples = self._experience.gather(self.plan, _STEPS_PER_ROUND)
-        seen = samples.features.reshape(samples.returns.size, features)
+        plan = FittedPlan(lookahead, silent, np.zeros(horizon + 1))
+        episodes = lookahead.affordable(_EPISODES)
+        self._experiences = [
+            Experience(plan, frontier, episodes, rng)
+            for rng in self._rng.spawn(request.allowance.workers)
+        ]
+        seen = self._experiences[0].gather(plan, _STEPS_PER_ROUND).features
+        seen = seen.reshape(math.prod(seen.shape[:-1]), features)
         self._centre = seen.mean(axis=0)
-        self._spread = np.maximum(seen.std(axis=0), 0.5)
-        rewards = self._lookahead.candidates(
-            frontier.novel, self._lookahead.legal(frontier.novel)
-        ).afterstates.rewards
+        self._width = np.maximum(seen.std(axis=0), 0.5)
+        states = np.concatenate([problem.starts.states[:1], frontier.novel])
+        states = states[:: 1 + len(states) // (8 * episodes)]
+        rewards = lookahead.candidates(states, lookahead.legal(states)).afterstates.rewards
         weights = np.cumsum(problem.discount ** np.arange(horizon + 1)) - 1
         self._baseline = rewards.mean() * np.append(0, weights[:-1])
         self._scale = (weights[-2] + 1) * max(rewards.std() / 4, abs(rewards.mean()) / 10) or 1.0
-        self.plan = self._current_plan()
+        self._average = self._unstandardised()
+        self._rounds = 0
+        self._gathering = self._gather(self._average)
 
-    def improve(self, progress: float) -> None:
-        """One round. The learning rate falls as `progress` goes from 0 to 1."""
-        inputs, targets = self._standardised(self._experience.gather(self.plan, _STEPS_PER_ROUND))
-        rate = _RATE * min(1, 1.5 * (1 - progress) + 0.01)
-        order = self._rng.permutation(targets.shape[1])
-        for rows in np.array_split(order, max(1, targets.size // _ROWS_PER_DESCENT)):
-            chosen = inputs.take(rows, axis=1).reshape(2 * len(rows), -1)
-            self._regression.step(chosen, targets[:, rows].ravel(), _CONTRAST, rate)
-        self.plan = self._current_plan()
+    def improve(self, progress: float) -> int:
+        """One round, in which the learning rate falls with `progress`. Gives its samples."""
+        inputs, targets = self._standardised([*self._gathering])
+        self._gathering = self._gather(self._unstandardised())
+        rate = _RATE * min(1, 1.5 * (1 - progress) + _LAST_RATE)
+        descents = max(1, targets.size // _ROWS_PER_DESCENT // len(self._experiences))
+        for _ in range(_EPOCHS):
+            for rows in np.array_split(self._rng.permutation(targets.shape[1]), descents):
+                chosen = inputs.take(rows, axis=1).reshape(2 * len(rows), -1)
+                self._regression.step(chosen, targets[:, rows].ravel(), _CONTRAST, rate)
+        self._rounds += 1
+        share = np.float32(1 / (1 + _AVERAGED_SHARE * self._rounds))
+        pairs = zip(self._average, self._unstandardised(), strict=True)
+        self._average = Weights(*(old + share * (new - old) for old, new in pairs))
+        return targets.shape[1]
 
-    def _standardised(self, samples: Samples) -> tuple[Floats, Floats]:
+    def averaged_plan(self) -> FittedPlan:
+        return FittedPlan(self._lookahead, self._average, self._baseline)
+
+    def _gather(self, weights: Weights) -> Iterator[Samples]:
+        plan = FittedPlan(self._lookahead, weights, self._baseline)
+        return self._spread(lambda each: each.gather(plan, _STEPS_PER_ROUND), self._experiences)
+
+    def _standardised(self, parts: list[Samples]) -> tuple[Floats, Floats]:
         """[2, rows, inputs] and [2, rows]"""
-        features, returns, steps_left = samples
+        features, returns, steps_left = (
+            np.concatenate(each, axis=1) if len(each) > 1 else each[0]
+            for each in zip(*parts, strict=True)
+        )
         inputs = np.empty((*returns.shape, len(self._centre) + CLOCK_FEATURES), np.float32)
-        inputs[..., :-CLOCK_FEATURES] = (features - self._centre) / self._spread
+        inputs[..., :-CLOCK_FEATURES] = (features - self._centre) / self._width
         inputs[..., -CLOCK_FEATURES:] = self._clock[steps_left]
         targets = (returns - self._baseline[steps_left]) / self._scale
         return inputs.reshape(2, -1, inputs.shape[-1]), targets.reshape(2, -1).astype(np.float32)
 
-    def _current_plan(self) -> FittedPlan:
-        """With the standardisation folded into copies of the weights."""
+    def _unstandardised(self) -> Weights:
+        """Copies of the weights, with the standardisation folded in."""
         own = Weights(*map(np.copy, self._regression.weights))
-        own.first[:-CLOCK_FEATURES] /= self._spread[:, None]
+        own.first[:-CLOCK_FEATURES] /= self._width[:, None]
         own.first_bias[:] -= self._centre @ own.first[:-CLOCK_FEATURES]
         own.last[:] *= self._scale
         own.last_bias[:] *= self._scale
-        return FittedPlan(self._lookahead, own, self._baseline)
+        return own
