@@ -207,7 +207,7 @@ def cases(ray):
         },
         "lm train: 20,000 words": {
             "Python": lambda i: i._language(),
-            "command": lambda i: i.spmn("lm", "train", "text.txt", "--out", "out.spmn"),
+            "command": lambda i: i.spmn("lm", "train", "text.txt", "--out", "words.spmn"),
         },
         "lm eval and next: 20,000 words": {
             "Python": lambda i: i["language.spmn"].evaluate(i["text.txt"]),

@@ -134,6 +134,7 @@ POLICIES = {
     "network": lambda _, episodes: network(episodes),
     "learner": lambda _, episodes: sp.RecurrentSPMN(random_state=0).fit(episodes),
     "fitted plan": lambda _, episodes: fitted(episodes),
+    "planned": lambda problem, _: sp.plan(problem),
     "agent": lambda _, episodes: sp.Agent(network(episodes)),
     "optimal agent": lambda problem, _: sp.OptimalAgent(sp.solve(problem)),
     "tabular": lambda _, episodes: TabularPolicy(episodes),

@@ -121,6 +121,22 @@ def test_recurrent_networks(name, tmp_path):
     fuzz(150, lambda rng: mutations.of_model(rng, content), sp.load, *uses, path=tmp_path / "m")
 
 
+@pytest.mark.parametrize("method", ["exact", "fitted"])
+def test_policies(method, tmp_path):
+    problem = sp.problem("SysAdmin_MDP_ippc2011", 1 if method == "exact" else 3, horizon=3)
+    policy = sp.plan(problem, None, max_iterations=1, workers=1)
+    assert policy.method == method
+    policy.save(path := tmp_path / "policy.spmn")
+    content = path.read_bytes()
+    fuzz(
+        100,
+        lambda rng: mutations.of_model(rng, content),
+        sp.load,
+        lambda found: sp.evaluate(found, problem, batches=1, runs=3, exact=False),
+        path=path,
+    )
+
+
 def test_language_models(tmp_path):
     content = (STORED / "language-v2.spmn").read_bytes()
     fuzz(

@@ -51,6 +51,11 @@ def test_a_private_cluster_listens_on_loopback_gives_the_same_numbers_and_ends(
         assert sp.evaluate(navigation_model, navigation, engine=engine) == sp.evaluate(
             navigation_model, navigation
         )
+        large = sp.problem("SysAdmin_MDP_ippc2011", 5, horizon=4)
+        planned = sp.plan(large, None, max_iterations=1)
+        assert sp.evaluate(planned, large, runs=50, engine=engine) == sp.evaluate(
+            planned, large, runs=50
+        )
         # The name stands for the engine that is open, which is left running.
         assert sp.evaluate("random", navigation, engine="ray", workers=1) == sp.evaluate(
             "random", navigation

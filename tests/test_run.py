@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import spmn_planning as sp
-from spmn_planning.experiment import profiles
+from spmn_planning.experiment import profiles, study
 from spmn_planning.experiment.config import load_config
 
 SMALL = """
@@ -51,7 +51,8 @@ def test_the_shipped_paper_config_is_full_size():
 
 
 @pytest.mark.usefixtures("ladder_files")
-def test_own_files_awkward_names_and_a_problem_too_large_to_solve(spmn, tmp_path):
+def test_own_files_awkward_names_and_a_problem_too_large_to_solve(spmn, tmp_path, monkeypatch):
+    monkeypatch.setattr(study, "_BASELINE_ITERATIONS", 1)
     config, out = tmp_path / "own.toml", tmp_path / "out"
     own = '{name = "domain.rddl", instance = "instance.rddl", label = "=../<b>[red]"}'
     large = '{name = "SysAdmin_MDP_ippc2011", instance = 5, horizon = 2}'
@@ -65,9 +66,37 @@ def test_own_files_awkward_names_and_a_problem_too_large_to_solve(spmn, tmp_path
         "SysAdmin_MDP_ippc2011-5-h2": 0,
     }
     assert len(list((out / "models").glob("*/best.spmn"))) == 2
+    assert "not proven optimal" in (out / "report.html").read_text()
     assert "Choose another folder" in spmn(
         "run", config, "--out", out, "--engine", "local", "--seed", 1, status=2
     )
+
+
+def test_planning_is_scored_by_domain_and_resumes(spmn, tmp_path):
+    config, out = tmp_path / "plans.toml", tmp_path / "out"
+    config.write_text("""
+        problems = [
+            {name = "SysAdmin_MDP_ippc2011", instance = 1, horizon = 4},
+            {name = "SysAdmin_MDP_ippc2011", instance = 5, horizon = 4, ceiling = 120},
+            {name = "SysAdmin_MDP_ippc2011", instance = 3, horizon = 4},
+        ]
+        planning = {max_iterations = 2}
+        evaluation = {batches = 2, runs = 2000}
+    """)
+    run = ("run", config, "--out", out, "--engine", "local")
+    exact, scored, unscored = (plans := spmn(*run, "--json")["plans"]).values()
+    assert exact["is_optimal"] and exact["score"] == 1 and unscored["score"] is None
+    problem = sp.problem("SysAdmin_MDP_ippc2011", 5, horizon=4)
+    floor = max(sp.evaluate(name, problem, batches=1).mean for name in ("noop", "random"))
+    assert scored["score"] == pytest.approx((scored["value"] - floor) / (120 - floor), abs=0.03)
+    assert [each.name for each in (out / "plots").iterdir()] == ["SysAdmin_MDP_ippc2011"]
+
+    (out / "results.json").unlink()
+    kept, lost, _ = (out / "models" / title / "policy.spmn" for title in plans)
+    lost.unlink()
+    written = kept.stat().st_mtime_ns
+    assert f"{(1 + scored['score']) / 2:.3f}" in spmn(*run)
+    assert kept.stat().st_mtime_ns == written and sp.load(lost).value == scored["value"]
 
 
 def test_ctrl_c_leaves_the_best_so_far_and_a_report(spmn, tmp_path, monkeypatch):

@@ -52,6 +52,8 @@ class Outcomes(NamedTuple):
     """Which fluents those are. It is the same in every part."""
     chances: Floats
     """[outcomes, independent fluents]: the chance that each is true."""
+    to_come: int = 0
+    """At least so many more outcomes follow these, which lets a solver refuse early."""
 
 
 class Model(Protocol):

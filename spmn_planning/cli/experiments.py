@@ -20,7 +20,7 @@ def run(
     config: Annotated[
         str,
         Argument(
-            help="A TOML file, or a shipped config: paper, quick, figure3, ippc.",
+            help="A TOML file, or a shipped config: paper, quick, figure3, ippc, competition.",
             show_default=False,
         ),
     ],
@@ -37,6 +37,8 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Run a whole experiment, or resume one, and write its models, plots and report."""
+    from spmn_planning.experiment.summaries import closing_tables
+
     results = sp.run(
         config,
         out,
@@ -50,9 +52,7 @@ def run(
     if as_json:
         print_json(results.to_json())
     else:
-        for rows in filter(
-            None, (results.summary(), results.curve_summary(), results.dataset_summary())
-        ):
+        for rows in closing_tables(results).values():
             print()
             print_table(rows)
     print(f"\nReport: {results.folder / 'report.html'}", file=sys.stderr)

@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    FiniteFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -44,7 +45,7 @@ class _Section(BaseModel):
 
 
 class ProblemConfig(_Section):
-    """The arguments of `problem`."""
+    """The arguments of `problem`, and what the results need."""
 
     name: str
     instance: int | str | None = None
@@ -52,13 +53,17 @@ class ProblemConfig(_Section):
     noop: bool | None = None
     label: str | None = None
     """Its name in the results. By default, `name` with any instance and horizon."""
+    ceiling: FiniteFloat | None = None
+    """The best value that is known, which a planner's score is measured against."""
+
+    @property
+    def domain(self) -> str:
+        return Path(self.name).stem
 
     @property
     def title(self) -> str:
         instance = "" if self.instance is None else f"-{Path(str(self.instance)).stem}"
-        return self.label or Path(self.name).stem + instance + (
-            f"-h{self.horizon}" if self.horizon else ""
-        )
+        return self.label or self.domain + instance + (f"-h{self.horizon}" if self.horizon else "")
 
 
 class DatasetConfig(_Section):
@@ -108,6 +113,13 @@ class CurvesConfig(_Section):
     ]
 
 
+class PlanningConfig(_Section):
+    """In place of learning: the planner on each problem's own rules."""
+
+    time_limit: float = Field(default=60.0, gt=0, allow_inf_nan=False)
+    max_iterations: PositiveInt | None = None
+
+
 class Config(_Section):
     problems: list[ProblemConfig] = []
     datasets: list[DatasetConfig] = []
@@ -118,6 +130,7 @@ class Config(_Section):
     learning: LearningConfig = LearningConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     curves: CurvesConfig | None = None
+    planning: PlanningConfig | None = None
 
     @field_validator("problems", "datasets", mode="before")
     @classmethod
@@ -134,6 +147,8 @@ class Config(_Section):
     def _titles_differ(self) -> Self:
         if not (titles := self.titles):
             raise InputError("It lists neither problems nor datasets.")
+        if self.curves and self.planning:
+            raise InputError("It can have [curves] or [planning], but not both.")
         if repeated := [title for title, count in Counter(titles).items() if count > 1]:
             raise InputError(f"Two problems are called '{repeated[0]}'. Give one a label.")
         return self

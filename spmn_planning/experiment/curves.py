@@ -37,7 +37,9 @@ class CurveStudy(Study):
         """Of the points whose seeds have all finished."""
         from scipy.special import stdtrit
 
-        (optimal, random), points = self.optimal_and_random, []
+        optimal, random, planned = self.yardstick
+        best = planned if optimal is None else optimal
+        points = []
         for point, seeds in self._trials().items():
             trials = [self.progress.get(self.piece(*point, seed)) for seed in seeds]
             if None in trials:
@@ -46,12 +48,14 @@ class CurveStudy(Study):
             margin = score = None
             if (count := len(values)) > 1:
                 margin = float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5)
-            if optimal is not None and random is not None and optimal > random:
-                score = float(values.mean() - random) / (optimal - random)
+            if best is not None and random is not None and best > random:
+                score = float(values.mean() - random) / (best - random)
             points.append(
                 CurvePoint(*point, values.mean(), margin, score, seconds.mean(), values.tolist())
             )
-        return CurveResult(optimal, random, points, self.problem.is_pomdp) if points else None
+        return (
+            CurveResult(optimal, random, points, self.problem.is_pomdp, planned) if points else None
+        )
 
     def _trials(self) -> dict[tuple[str, int], range]:
         """The seeds for each method and number of episodes."""

@@ -21,7 +21,13 @@ from spmn_planning.data.writers import write_table
 from spmn_planning.experiment.config import Config
 from spmn_planning.experiment.documents import read_document
 from spmn_planning.experiment.progress import Origin, Progress, Record
-from spmn_planning.experiment.results import CurveResult, DatasetResult, ProblemResult, Results
+from spmn_planning.experiment.results import (
+    CurveResult,
+    DatasetResult,
+    PlanResult,
+    ProblemResult,
+    Results,
+)
 
 logger = logging.getLogger("spmn")
 
@@ -46,6 +52,7 @@ class _StoredResults(msgspec.Struct):
     interrupted: bool
     datasets: dict[str, DatasetResult] = {}
     curves: dict[str, CurveResult] = {}
+    plans: dict[str, PlanResult] = {}
 
 
 class RunFolder:
@@ -53,7 +60,8 @@ class RunFolder:
 
     def __init__(self, path: Path, config: Config, inputs: str) -> None:
         self.path = path
-        self._titles = config.titles
+        domains = [each.domain for each in config.problems if config.planning]
+        self._titles = [*dict.fromkeys([*config.titles, *domains])]
         self.finished = _finished_results(path, config)
         origin = Origin.here(inputs)
         # Releases before 0.3 kept no record.

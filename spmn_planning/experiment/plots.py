@@ -1,6 +1,7 @@
 """The paper's panels: those of its Figure 4 for a problem, and of its Figure 3 for a data set."""
 
 import io
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from spmn_planning.experiment.results import METHOD_NAMES, CurveResult, DatasetResult, ProblemResult
+from spmn_planning.experiment.results import (
+    METHOD_NAMES,
+    CurveResult,
+    DatasetResult,
+    DomainResult,
+    ProblemResult,
+    yardstick,
+)
 
 _ANYTIME, _BATCH, _OPTIMAL, _RANDOM = "#0b63ad", "#d55e00", "#a9e0c8", "#777777"
 _HEADINGS = {
@@ -21,6 +29,7 @@ _HEADINGS = {
     "score": "Score (95% interval)",
     "value": "Value (95% interval)",
     "effort": "Seconds to learn",
+    "planning": "Score",
 }
 _METHOD_STYLES = {
     "anytime": (_ANYTIME, "-"),
@@ -31,14 +40,16 @@ _METHOD_STYLES = {
 
 
 _BASELINE_COLOURS = {"random": _RANDOM, "noop": "#cc79a7", "tabular": "#009e73", "fitted-q": _BATCH}
-
+_INSTANCE_COLOURS = (_ANYTIME, _BATCH, "#009e73", "#cc79a7", "#333333", "#e69f00", "#56b4e9")
+_LEAST_SECONDS = 0.1
+"""Quicker plans are drawn here, so that they do not stretch the axis."""
 
 _COLUMN_INCHES = 3.3
 _FOR_PRINT: Any = {"pdf.fonttype": 42, "font.family": "STIXGeneral", "svg.hashsalt": "spmn"}
 """Publishers refuse the Type 3 fonts that are Matplotlib's default."""
 _UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
 
-Result = ProblemResult | DatasetResult | CurveResult
+Result = ProblemResult | DatasetResult | CurveResult | DomainResult
 
 
 def panels_of(result: Result) -> dict[str, str]:
@@ -47,6 +58,8 @@ def panels_of(result: Result) -> dict[str, str]:
         names = ["reward", "log_likelihood", "nodes", "seconds"]
     elif isinstance(result, DatasetResult):
         names = ["log_likelihood", "nodes", "seconds", "progress"]
+    elif isinstance(result, dict):
+        names = ["planning"]
     else:
         has_score = all(each.score is not None for each in result.points)
         names = ["score" if has_score else "value", "effort"]
@@ -76,6 +89,8 @@ def _panel(result: Result, name: str) -> Figure:
         _draw_problem(axes, result, name)
     elif isinstance(result, CurveResult):
         _draw_curves(axes, result, name)
+    elif isinstance(result, dict):
+        _draw_domain(axes, result)
     else:
         _draw_dataset(axes, result, name)
     for axis in (axes.xaxis, axes.yaxis):
@@ -91,7 +106,7 @@ def _panel(result: Result, name: str) -> Figure:
 
 
 def _draw_curves(axes: Axes, result: CurveResult, name: str) -> None:
-    span = result.optimal - result.random if name == "score" else 1  # type: ignore[operator]
+    span = yardstick(result) - result.random if name == "score" else 1  # type: ignore[operator]
     if name == "score":
         _draw_optimum(axes, 1, result)
     for method in dict.fromkeys(each.method for each in result.points):
@@ -114,6 +129,37 @@ def _draw_curves(axes: Axes, result: CurveResult, name: str) -> None:
     axes.set_xlabel("Episodes")
     if name == "score":
         axes.set_ylim(-0.55, 1.1)
+
+
+def _draw_domain(axes: Axes, plans: DomainResult) -> None:
+    """Each iteration's score in its race. With no ceiling, the returned policy's value is 1."""
+    axes.axhline(1, color=_OPTIMAL, linewidth=7, label="ceiling", zorder=1)
+    for (title, plan), colour in zip(plans.items(), itertools.cycle(_INSTANCE_COLOURS)):
+        values, errors, times = np.transpose(
+            [(i.value, i.stderr, i.seconds) for i in plan.iterations]
+        )
+        span = plan.span or max(plan.value - plan.floor, 0) or 1
+        is_open = plan.score is None
+        label = (
+            title.removeprefix(f"{plan.domain}-")
+            + " (own best)" * is_open
+            + " (exact)" * plan.is_optimal
+        )
+        axes.errorbar(
+            np.maximum(times, _LEAST_SECONDS),
+            1 if plan.is_optimal else (values - plan.floor) / span,
+            errors / span,
+            color=colour,
+            linestyle=":" if is_open else "-",
+            linewidth=1.2,
+            marker="D" if plan.is_optimal else "o",
+            markersize=4 if plan.is_optimal else 2.5,
+            label=label.replace("$", r"\$"),
+        )
+    low, high = axes.get_ylim()
+    axes.set(
+        xscale="log", xlabel="Seconds of planning", ylim=(max(min(low, 0.8), -0.1), max(high, 1.05))
+    )
 
 
 def _draw_dataset(axes: Axes, result: DatasetResult, name: str) -> None:
@@ -175,7 +221,7 @@ def _draw_problem(axes: Axes, result: ProblemResult, name: str) -> None:
     )
     levels = [(getattr(result.baseline, name, None), "LearnSPMN", _BATCH, "--")]
     if name == "reward":
-        _draw_optimum(axes, result.optimal, result)
+        _draw_optimum(axes, yardstick(result), result)
         levels.append((result.random, "random", _RANDOM, ":"))
     for level, label, colour, style in levels:
         if level is not None:
@@ -191,4 +237,5 @@ def _draw_optimum(axes: Axes, level: float | None, result: ProblemResult | Curve
     """A broad band stays visible under the lines that reach it."""
     if level is not None:
         label = "upper bound" if result.optimal_is_upper_bound else "optimal"
+        label = label if result.planned is None else "planner (not proven)"
         axes.axhline(level, color=_OPTIMAL, linewidth=7, label=label, zorder=1)

@@ -61,7 +61,7 @@ class ProfileStudy(Study):
     def result(self) -> ProblemResult | None:
         if not (names := self._iterations()):
             return None
-        optimal, random = self.optimal_and_random
+        optimal, random, planned = self.yardstick
         return ProblemResult(
             optimal,
             random,
@@ -69,6 +69,7 @@ class ProfileStudy(Study):
             iterations=[*map(self._point, names)],
             best=self._best(names),
             baseline=self._point(_BATCH) if self._is_kept(_BATCH) else None,
+            planned=planned,
         )
 
     @property
@@ -112,8 +113,7 @@ class ProfileStudy(Study):
     def _keep(self, name: str, iteration: Iteration) -> None:
         policy = model_policy(iteration.model, self.problem)
         self._roll_out(name, policy)
-        is_solved = self.optimal_and_random[0] is not None
-        exact = cheap_exact_value(policy, self.problem) if is_solved else None
+        exact = cheap_exact_value(policy, self.problem) if self.is_solved else None
         figures = {"held_out_value": None} | iteration.figures() | {"exact": exact}
         if self._has_folds:
             del figures["log_likelihood"]

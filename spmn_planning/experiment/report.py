@@ -6,8 +6,9 @@ from pathlib import Path
 
 import jinja2
 
-from spmn_planning.experiment.plots import panels_of, render_panel
-from spmn_planning.experiment.results import CurveResult, DatasetResult, ProblemResult, Results
+from spmn_planning.experiment.plots import Result, panels_of, render_panel
+from spmn_planning.experiment.results import DatasetResult, Results
+from spmn_planning.experiment.summaries import closing_tables
 from spmn_planning.experiment.verdicts import NEAR_OPTIMAL, verdict_on
 
 
@@ -16,7 +17,9 @@ def report_files(
 ) -> dict[Path, bytes]:
     plots = {}
     sections = []
-    for title, result in (results.problems | results.datasets | results.curves).items():
+    for title, result in (
+        results.problems | results.datasets | results.curves | results.domains
+    ).items():
         images = []
         for name, heading in panels_of(result).items():
             files = render_panel(result, name)
@@ -29,6 +32,7 @@ def report_files(
     )
     page = template.render(
         results=results,
+        tables=closing_tables(results),
         config=results.config,
         sections=sections,
         verdicts={title: verdict_on(result) for title, result in results.problems.items()},
@@ -37,9 +41,14 @@ def report_files(
     return plots | {path: page.encode()}
 
 
-def _caption(result: ProblemResult | DatasetResult | CurveResult) -> str:
+def _caption(result: Result) -> str:
+    if isinstance(result, dict):
+        return ""
     if isinstance(result, DatasetResult):
         return f"{result.rows:,} rows of {result.variables:,} variables."
+    if result.planned is not None:
+        planned = f"The planner earns {result.planned:.4g}, which is not proven optimal"
+        return f"{planned}, and random {result.random:.4g}."
     if result.optimal is None:
         return ""
     optimal = "The fully observed optimum" if result.optimal_is_upper_bound else "Optimal"

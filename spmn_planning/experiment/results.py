@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from spmn_planning.experiment.config import Config
+from spmn_planning.planners.racing import PlanIteration
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,20 @@ class ProblemResult:
     best: int
     baseline: Point | None
     """Batch LearnSPMN."""
+    planned: float | None = None
+    """Where the optimum is not known, the planner's value. It is not proven optimal."""
 
     @property
     def seconds(self) -> float:
         return sum(point.seconds for point in self.iterations)
 
     def regret(self, point: Point) -> float | None:
-        """How far a policy's exact value is from optimal, as a share of (optimal - random)."""
-        if point.exact is None or self.optimal is None or self.random is None:
+        """How far a policy is from the yardstick, as a share of (yardstick - random)."""
+        best = yardstick(self)
+        value = point.reward if point.exact is None else point.exact
+        if value is None or best is None or self.random is None:
             return None
-        return max(0.0, self.optimal - point.exact) / max(self.optimal - self.random, 1e-12)
+        return max(0.0, best - value) / max(best - self.random, 1e-12)
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class CurvePoint:
     margin: float | None
     """Half the width of the value's 95% confidence interval."""
     score: float | None
-    """(value - random) / (optimal - random)"""
+    """(value - random) / (yardstick - random)"""
     seconds: float
     values: list[float]
 
@@ -98,6 +103,37 @@ class CurveResult:
     random: float | None
     points: list[CurvePoint]
     optimal_is_upper_bound: bool = False
+    planned: float | None = None
+
+
+def yardstick(result: ProblemResult | CurveResult) -> float | None:
+    return result.planned if result.optimal is None else result.optimal
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    domain: str
+    value: float
+    stderr: float
+    is_optimal: bool
+    floor: float
+    """The better of the no-op and the random policy."""
+    ceiling: float | None
+    """The optimum if it is proven, and otherwise the config's."""
+    iterations: list[PlanIteration]
+
+    @property
+    def span(self) -> float | None:
+        is_known = self.ceiling is not None and self.ceiling > self.floor
+        return self.ceiling - self.floor if is_known else None  # type: ignore[operator]
+
+    @property
+    def score(self) -> float | None:
+        return 1.0 if self.is_optimal else self.span and (self.value - self.floor) / self.span
+
+
+DomainResult = dict[str, PlanResult]
+"""The problems of one domain, by title."""
 
 
 METHOD_NAMES = {
@@ -117,6 +153,14 @@ class Results:
     curves: dict[str, CurveResult] = field(repr=False)
     seconds: float
     interrupted: bool
+    plans: dict[str, PlanResult] = field(default_factory=dict, repr=False)
+
+    @property
+    def domains(self) -> dict[str, DomainResult]:
+        domains: dict[str, DomainResult] = {}
+        for title, result in self.plans.items():
+            domains.setdefault(result.domain, {})[title] = result
+        return domains
 
     def to_json(self) -> dict[str, Any]:
         problems = {name: asdict(result) for name, result in self.problems.items()}
@@ -124,6 +168,10 @@ class Results:
             "problems": problems,
             "datasets": {name: asdict(result) for name, result in self.datasets.items()},
             "curves": {name: asdict(result) for name, result in self.curves.items()},
+            "plans": {
+                name: asdict(result) | {"score": result.score}
+                for name, result in self.plans.items()
+            },
             "folder": str(self.folder),
             "seconds": self.seconds,
             "interrupted": self.interrupted,
@@ -159,57 +207,7 @@ class Results:
                 rows.append(
                     {"problem": name} | figures | {"optimal": curve.optimal, "random": curve.random}
                 )
+        for name, plan in self.plans.items():
+            scale = {"floor": plan.floor, "ceiling": plan.ceiling}
+            rows += [{"problem": name} | asdict(each) | scale for each in plan.iterations]
         return pd.DataFrame(rows)
-
-    def curve_summary(self) -> list[dict[str, str]]:
-        """The closing table for curves: each method's score or value, with the most episodes."""
-        rows = []
-        for name, curve in self.curves.items():
-            row = {"problem": name, "figure": "value" if curve.optimal is None else "score"}
-            for each in sorted(curve.points, key=lambda point: point.episodes):
-                row[each.method] = _number(each.value if each.score is None else each.score)
-            rows.append(row)
-        headings = dict.fromkeys(heading for row in rows for heading in row)
-        return [{heading: row.get(heading, "-") for heading in headings} for row in rows]
-
-    def dataset_summary(self) -> list[dict[str, str]]:
-        """The closing table for data sets: one row per method, for the returned networks."""
-        return [
-            {
-                "data set": name,
-                "method": METHOD_NAMES[method],
-                "log-likelihood": _number(profile.log_likelihood),
-                "nodes": f"{profile.iterations[profile.best].nodes:,}",
-                "iterations": str(len(profile.iterations)),
-                "time per fold": f"{sum(each.seconds for each in profile.iterations):.2f} s",
-            }
-            for name, dataset in self.datasets.items()
-            for method, profile in dataset.methods.items()
-        ]
-
-    def summary(self) -> list[dict[str, str]]:
-        """The closing table, as text: one row per problem, for the returned network."""
-        rows = []
-        for name, result in self.problems.items():
-            best = result.iterations[result.best]
-            regret = result.regret(best)
-            rows.append(
-                {
-                    "problem": name,
-                    "reward (95%)": "-"
-                    if best.reward is None
-                    else f"{_number(best.reward)} ± {_number(best.reward_margin)}",
-                    "exact": _number(best.exact),
-                    "MEU": _number(best.meu),
-                    "optimal": "≤ " * result.optimal_is_upper_bound + _number(result.optimal),
-                    "random": _number(result.random),
-                    "regret": "-" if regret is None else f"{regret:.2%}",
-                    "nodes": f"{best.nodes:,}",
-                    "time": f"{result.seconds:.1f} s",
-                }
-            )
-        return rows
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:z.3f}"

@@ -15,6 +15,7 @@ from spmn_planning.experiment.config import load_config
 from spmn_planning.experiment.curves import CurveStudy
 from spmn_planning.experiment.datasets import DatasetStudy, load_dataset
 from spmn_planning.experiment.folder import open_folder
+from spmn_planning.experiment.planning import PlanStudy
 from spmn_planning.experiment.profiles import ProfileStudy
 from spmn_planning.experiment.results import Results
 from spmn_rollouts.engines import EngineChoice, check_engine, open_engine
@@ -56,7 +57,9 @@ def run(
             logger.info("Resuming %s.", folder.path)
         with open_engine(engine, address, workers) as running:
             shared = settings, running, folder
-            kind = CurveStudy if settings.curves else ProfileStudy
+            kind = (
+                CurveStudy if settings.curves else PlanStudy if settings.planning else ProfileStudy
+            )
             on_data = [DatasetStudy(title, *shared, each) for title, each in tables.items()]
             on_problems = [kind(title, *shared, each) for title, each in problems.items()]
             interrupted = False
@@ -74,9 +77,10 @@ def run(
             results = Results(
                 settings,
                 folder.path,
-                problems={} if settings.curves else found,
+                problems=found if kind is ProfileStudy else {},
                 datasets=_results(on_data),
-                curves=found if settings.curves else {},
+                curves=found if kind is CurveStudy else {},
+                plans=found if kind is PlanStudy else {},
                 seconds=time.monotonic() - started,
                 interrupted=interrupted,
             )

@@ -20,12 +20,23 @@ class Verdict(NamedTuple):
 
 def verdict_on(result: ProblemResult) -> Verdict:
     regrets = [result.regret(point) for point in result.iterations]
-    steps = [(_grade(each), "not known" if each is None else _percent(each)) for each in regrets]
+    if any(each.exact is None for each in result.iterations):
+        # A sampled value proves nothing.
+        grades = [_grade(each).replace("optimal", "near") for each in regrets]
+    else:
+        grades = [*map(_grade, regrets)]
+    steps = [
+        (grade, "not known" if each is None else _percent(each))
+        for grade, each in zip(grades, regrets, strict=True)
+    ]
     regret, (grade, amount) = regrets[result.best], steps[result.best]
     returned = f"Iteration {result.best} is returned."
     if regret is None:
         return Verdict(grade, "No exact value", returned, steps)
     target = "the upper bound" if result.optimal_is_upper_bound else "optimal"
+    if result.planned is not None:
+        standing = f"{amount} short of the planner" if regret else "As good as the planner"
+        return Verdict(grade, standing, f"The planner is not proven optimal. {returned}", steps)
     if grade == "short":
         # No policy need reach a POMDP's bound, so falling short of it settles nothing.
         grade = "unknown" if result.optimal_is_upper_bound else grade

@@ -1,7 +1,9 @@
 """Planning for a problem whose rules are known."""
 
+import itertools
 import logging
 import math
+from collections import deque
 from collections.abc import Callable
 
 from spmn_common.errors import InputError, plain_interrupts, require_at_least, require_at_most
@@ -39,6 +41,36 @@ def plan(
         workers: How many cores to use. By default, all.
         callback: Is given each iteration, in place of the log. Return True to stop.
     """
+    race = _race(problem, time_limit, max_iterations, workers, seed)
+    try:
+        with plain_interrupts():
+            for iteration in itertools.islice(race, max_iterations):
+                with race.request.allowance.paused():
+                    if (callback or _log)(iteration) is True:
+                        break
+    except KeyboardInterrupt:
+        if not race.iterations:
+            raise
+        logger.warning("Interrupted. Keeping the best policy so far.")
+    return _winner(race)
+
+
+def plan_to_the_end(
+    problem: Problem, time_limit: float | None, max_iterations: int | None, seed: int
+) -> PlannedPolicy:
+    """As `plan` on one core, but silent, and Ctrl-C keeps nothing."""
+    race = _race(problem, time_limit, max_iterations, 1, seed)
+    deque(itertools.islice(race, max_iterations), maxlen=0)
+    return _winner(race)
+
+
+def _race(
+    problem: Problem | PathLike,
+    time_limit: float | None,
+    max_iterations: int | None,
+    workers: int | None,
+    seed: int,
+) -> Race:
     if time_limit is not None and not 0 < time_limit < math.inf:
         raise InputError(f"The time limit must be a number of seconds above 0, not {time_limit}.")
     if time_limit is None and max_iterations is None:
@@ -54,19 +86,11 @@ def plan(
     problem = as_problem(problem)
     if problem.is_pomdp:
         raise InputError(f"{problem.name} is a POMDP, and the planner needs to see the state.")
+    return Race(Request(problem, allowance, seed), [*BASELINES.values()])
 
-    race = Race(Request(problem, allowance, seed), [*BASELINES.values()])
-    try:
-        with plain_interrupts():
-            for iteration in race:
-                with allowance.paused():
-                    should_stop = (callback or _log)(iteration) is True
-                if should_stop or iteration.index + 1 == max_iterations:
-                    break
-    except KeyboardInterrupt:
-        if not race.iterations:
-            raise
-        logger.warning("Interrupted. Keeping the best policy so far.")
+
+def _winner(race: Race) -> PlannedPolicy:
+    problem = race.request.problem
     policy, estimate = race.winner()
     if isinstance(policy, Following) and isinstance(policy.plan, ExactPlan):
         # Its transitions may take a gigabyte, and acting needs none of them.

@@ -92,7 +92,7 @@ class Race:
     """Holds the best policy so far. One of the `baselines` stands until a plan does as well."""
 
     def __init__(self, request: Request, baselines: Sequence[Policy] = ()) -> None:
-        self._request = request
+        self.request = request
         self._baselines = [_Runner(each, request, _RACING_STREAM) for each in baselines]
         self._leader: _Runner | None = None
         """The best of the plans."""
@@ -100,7 +100,7 @@ class Race:
         self.iterations: list[PlanIteration] = []
 
     def __iter__(self) -> Iterator[PlanIteration]:
-        request = self._request
+        request = self.request
         horizon = 0 if request.is_open_ended else request.problem.horizon
         for planner in PLANNERS.values():
             for plan in planner(request):
@@ -117,8 +117,8 @@ class Race:
         if isinstance(policy, Following) and isinstance(policy.plan, ExactPlan):
             return policy, Estimate(policy.plan.value, 0.0)
         episodes = self._episodes(_SAMPLES_PER_VALUED_STEP, _LEAST_VALUED)
-        until = _VALUING_ENDS * self._request.allowance.seconds
-        runner = _Runner(policy, self._request, _VALUING_STREAM)
+        until = _VALUING_ENDS * self.request.allowance.seconds
+        runner = _Runner(policy, self.request, _VALUING_STREAM)
         return policy, Estimate.of(runner.returns(episodes, until))
 
     def _race(self, runner: _Runner) -> Estimate:
@@ -138,16 +138,16 @@ class Race:
 
     def _returns(self, runner: _Runner, episodes: int) -> Floats:
         """No runner may take more than a fiftieth of the time at once."""
-        allowance = self._request.allowance
+        allowance = self.request.allowance
         until = min(allowance.elapsed + allowance.seconds / 50, _RACING_ENDS * allowance.seconds)
         return runner.returns(episodes, until)
 
     def _episodes(self, samples_per_step: int, least: int) -> int:
-        steps = self._request.allowance.spent // samples_per_step
-        return min(max(least, steps // self._request.problem.horizon), _MOST_EPISODES)
+        steps = self.request.allowance.spent // samples_per_step
+        return min(max(least, steps // self.request.problem.horizon), _MOST_EPISODES)
 
     def _record(self, estimate: Estimate, runner: _Runner) -> PlanIteration:
-        elapsed = self._request.allowance.elapsed
+        elapsed = self.request.allowance.elapsed
         iteration = PlanIteration(len(self.iterations), elapsed, *estimate, runner is self._best)
         self.iterations.append(iteration)
         return iteration

@@ -96,8 +96,9 @@ class OutcomeLister:
         while pending:
             lanes = pending.pop()
             outcomes, others = self._run(states, actions, lanes)
-            yield outcomes
             others[np.arange(self._shared)[:, None] <= lanes.last_set] = 0
+            waiting = int(others.sum()) + sum(len(each.pair) for each in pending)
+            yield outcomes._replace(to_come=waiting)
             draw, lane = np.nonzero(others)
             counts = others[draw, lane]
             branches = np.array([draw, lane]).repeat(counts, axis=1)

@@ -40,6 +40,7 @@ class Budget:
 
 
 _PAIRS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 24
 FULL = Budget()
 CHEAP = Budget(200_000, 20_000_000, 500_000, 25_000_000, 10_000_000, 2_000_000_000)
 """About a second. For exact values that merely accompany a simulation."""
@@ -165,7 +166,8 @@ class _Search:
         starts = self._states.add(self._packing.pack(model.starts.states))
         if known is not None:
             self._states.add(self._packing.pack(known))
-        chunk = max(1, _PAIRS_AT_ONCE // model.action_count)
+        pairs = min(_PAIRS_AT_ONCE, _CELLS_AT_ONCE // max(1, len(model.state_fluents)))
+        chunk = max(1, pairs // model.action_count)
         done = 0
         for step in itertools.count():
             count = len(self._states)
@@ -208,7 +210,7 @@ class _Search:
         self._pairs.append(np.array([start + state, action]))
         for outcomes in self._model.outcomes(states.T.take(state, axis=1).T, action):
             self._outcome_count += len(outcomes.pair)
-            self._check_outcomes(self._outcome_count)
+            self._check_outcomes(self._outcome_count + outcomes.to_come)
             pair = (self._pair_count + outcomes.pair).astype(np.int32)
             product = self._add_products(outcomes)
             # A copy lets go of the memory that they are rows of.
