@@ -133,7 +133,7 @@ def test_the_time_limit_holds_on_a_clock_that_counts_its_readings(large, monkeyp
     readings = itertools.count()
     monkeypatch.setattr(allowance, "working_clock", lambda: next(readings) / 20)
     policy = sp.plan(large, 20, workers=1)
-    assert 360 < next(readings) <= 400 and len(policy.iterations) >= 2
+    assert 18 < next(readings) / 20 < 20.5 and len(policy.iterations) >= 2
 
 
 def test_refusals(large, spmn):
