@@ -1,9 +1,9 @@
 """The planner on the competitions' problems.
 
-    planner.py scores FOLDER [SECONDS]   the config `competition`, which resumes in FOLDER
-    planner.py acting FOLDER             the time of a decision, for that run's policies
-    planner.py later [SECONDS]           the domains of 2018, against the random policy and the no-op
-    planner.py cores [SECONDS]           one worker against two
+planner.py scores FOLDER [SECONDS]   the config `competition`, which resumes in FOLDER
+planner.py acting FOLDER             the time of a decision, for that run's policies
+planner.py later [SECONDS]           the domains of 2018, against the random policy and the no-op
+planner.py cores [SECONDS]           one worker against two
 """
 
 import resource
@@ -35,7 +35,9 @@ def scores(folder, seconds=60):
         row(name.split("_")[0], *map(cell, plans.values()), f"{mean_score(plans):.3f}")
     above = sum(map(is_above, results.plans.values()))
     longest = max(plan.iterations[-1].seconds for plan in results.plans.values())
-    print(f"\nMean {mean_score(results.plans):.4f}. {above} clearly above. Last race {longest:.1f} s.")
+    print(
+        f"\nMean {mean_score(results.plans):.4f}. {above} clearly above. Last race {longest:.1f} s."
+    )
 
 
 def cell(plan):
@@ -73,7 +75,7 @@ def acting(folder):
 
 
 def later(seconds=60):
-    table("domain", "instance", "planner", "random", "no-op", "peak MB")
+    table("domain", "instance", "planner", "no-op", "random", "peak MB")
     names = [name for name in repository() if name.endswith("_ippc2018")]
     cases = [(name, instance, float(seconds)) for name in names for instance in (1, 5, 10)]
     with ProcessPoolExecutor(max_tasks_per_child=1) as pool:

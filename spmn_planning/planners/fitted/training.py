@@ -79,7 +79,7 @@ class Trainer:
         episodes = lookahead.affordable(_EPISODES)
         self._experiences = [
             Experience(plan, frontier, episodes, rng)
-            for rng in self._rng.spawn(request.allowance.workers)
+            for rng in self._rng.spawn(max(1, request.allowance.workers - 1))
         ]
         seen = self._experiences[0].gather(plan, _STEPS_PER_ROUND).features
         seen = seen.reshape(math.prod(seen.shape[:-1]), features)
