@@ -20,6 +20,8 @@ from .experiment.running import run as run
 from .explaining.drawing import draw as draw
 from .explaining.rules import Rule as Rule
 from .explaining.rules import rules as rules
+from .exploring.rounds import Round as Round
+from .exploring.rounds import explore as explore
 from .exports.light import InputError as InputError
 from .exports.light import TooLargeError as TooLargeError
 from .exports.light import Trajectories as Trajectories
@@ -40,9 +42,7 @@ from .language.learner import SPNLanguageModel as SPNLanguageModel
 from .language.model import LanguageModel as LanguageModel
 from .language.storage import load_language_model as load_language_model
 from .learning.anytime import Iteration as Iteration
-from .learning.learners import AnytimeSPMN as AnytimeSPMN
 from .learning.learners import AnytimeSPN as AnytimeSPN
-from .learning.learners import LearnSPMN as LearnSPMN
 from .learning.learners import LearnSPN as LearnSPN
 from .learning.online.updating import with_random_weights as with_random_weights
 from .learning.predictors import SPNClassifier as SPNClassifier
@@ -51,9 +51,12 @@ from .models.loading import load as load
 from .models.planned import PlannedPolicy as PlannedPolicy
 from .models.planning import plan as plan
 from .models.updating import update as update
+from .offline.assessing import assess as assess
+from .offline.network_learners import AnytimeSPMN as AnytimeSPMN
+from .offline.network_learners import LearnSPMN as LearnSPMN
+from .offline.recurrent_learner import RecurrentSPMN as RecurrentSPMN
 from .planners.exact import Solution as Solution
 from .planners.exact import solve as solve
 from .planners.racing import PlanIteration as PlanIteration
 from .recurrent.exporting import export as export
-from .recurrent.learner import RecurrentSPMN as RecurrentSPMN
 from .recurrent.model import RecurrentNetwork as RecurrentNetwork

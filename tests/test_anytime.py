@@ -96,8 +96,8 @@ def test_x_means_and_rdc_find_clusters_and_independent_subsets():
     assert likelihood(max_depth=2, max_clusters=3, max_tested_variables=3) < -2.5
 
 
-def test_a_worse_network_does_not_replace_a_better_one(episodes):
-    train, held_out = to_table(episodes).fold(0, 3, seed=0)
+def test_a_worse_network_does_not_replace_a_better_one(navigation):
+    train, held_out = to_table(sp.collect(navigation, 100_000)).fold(0, 3, seed=0)
     fine, blurred, blind = (
         Trial.of(grow(train, limits).network, held_out)
         for limits in (Limits(), Limits(max_decision_groups=2), Limits(max_contexts=1))

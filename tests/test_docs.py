@@ -78,7 +78,7 @@ def test_the_examples_run(page, spmn):
             for line in code.replace("\\\n", "").splitlines():
                 program, *arguments = shlex.split(line, comments=True)
                 if program == "spmn":
-                    printed += spmn(*arguments)
+                    printed += str(spmn(*arguments))
                 elif program == "make":
                     subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True)
                 else:  # test_wheel.py does the like.
@@ -122,7 +122,9 @@ def test_one_file_and_one_line_extend_it(tmp_path, monkeypatch, navigation):
         monkeypatch.setitem(PLANNERS, name, lambda _: ())
     myopic = sp.RecurrentSPMN().fit(sp.collect(navigation, 100)).model_
     assert type(myopic.plan).__name__ == "MyopicPlan"
-    assert myopic.meu() == pytest.approx(sp.exact_value(myopic, myopic.as_problem()), abs=0.05)
+    assert myopic.planned_value == pytest.approx(
+        sp.exact_value(myopic, myopic.as_problem()), abs=0.15
+    )
 
 
 def test_the_reference_has_every_command_and_name():

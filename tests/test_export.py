@@ -43,7 +43,7 @@ def twins(rddl):
     )
 
 
-def awkward_log():
+def awkward_log(digits=0):
     """Names and labels that RDDL cannot have, several starts, a measurement and an ending."""
     rng, rows = np.random.default_rng(0), []
     for episode in range(400):
@@ -52,7 +52,7 @@ def awkward_log():
             action = rng.choice(["go on", "2nd", "noop", "a;\n}"])
             is_over = action == "2nd" and rng.random() < 0.5
             reward = (mood == "if") * 1e-7 + (speed > 0) - 2.0 * is_over
-            rows.append((episode, step, mood, speed, action, reward, is_over))
+            rows.append((episode, step, mood, round(speed, digits) / 2, action, reward, is_over))
             mood = rng.choice(["so-so", "if"]) if action == "go on" else mood
             speed = 0.8 * speed + rng.normal(0.5 * (action == "noop"), 0.3)
             if is_over:
@@ -81,8 +81,10 @@ def test_the_file_is_the_same_problem_to_us_and_to_pyrddlgym(case, rddl, tmp_pat
     assert check_conformance(exported, steps=60).disagreements == []
     found = sp.solve(exported)
     assert (found.value, found.random) == pytest.approx((own.value, own.random), abs=1e-4)
-    assert own.value + 1e-9 >= model.meu() > own.value - 0.1 * (own.value - own.random) - 1e-9
-    assert sp.exact_value(model, model.as_problem()) == pytest.approx(model.meu())
+    assert (
+        own.value + 1e-9 >= model.planned_value > own.value - 0.1 * (own.value - own.random) - 1e-9
+    )
+    assert sp.exact_value(model, model.as_problem()) == pytest.approx(model.planned_value)
 
     from spmn_envs.upstream import RDDLEnv
 
@@ -117,10 +119,10 @@ def test_export_replaces_only_its_own_files(navigation_model, tmp_path, spmn):
 
 
 def test_a_learned_model_is_an_environment():
-    problem = learn(awkward_log()).as_problem()
+    problem = learn(awkward_log(9)).as_problem()
     check_env(gym.make("spmn_envs:spmn/RDDL-v0", problem=problem).unwrapped, skip_render_check=True)
     starts = gym.make_vec("spmn/RDDL-v0", 20_000, problem=problem).reset(seed=0)[0]
     expected = problem.starts.chances @ problem.starts.states[:, :2]
-    assert starts.mean(axis=0) == pytest.approx(expected, abs=0.08)
+    assert starts.mean(axis=0) == pytest.approx(expected, rel=0.02)
     with pytest.raises(sp.InputError, match="spmn export"):
         gym.make("spmn/RDDL-v0", problem=problem, backend="pyrddlgym")

@@ -42,7 +42,7 @@ def episodes():
 
 
 def earned(data, **settings):
-    model = sp.RecurrentSPMN(random_state=0, **settings).fit(data).model_
+    model = sp.RecurrentSPMN(random_state=0, budget=400, **settings).fit(data).model_
     return model.meu(), sp.evaluate(model, walk(), batches=2, runs=5).mean
 
 
@@ -157,5 +157,5 @@ def test_a_tables_own_names(log, tmp_path, spmn):
 def test_a_logging_policy_that_is_not_random():
     rng = np.random.default_rng(0)
     log = sp.collect(walk(), 300, policy=lambda seen: rng.choice([0, 1], p=[0.4, 0.6]))
-    model = sp.RecurrentSPMN(random_state=0).fit(log).model_
+    model = sp.RecurrentSPMN(random_state=0, budget=400).fit(log).model_
     assert (model.meu(), model.decide().values[-1]) == (pytest.approx(7), None)

@@ -106,7 +106,6 @@ def test_a_model_that_would_not_load_replaces_nothing(tmp_path):
     before, (bundle,) = path.read_bytes(), model.bundles
     for change in (
         {"bundles": (bundle._replace(weights=bundle.weights * np.nan),)},
-        {"assessment": sp.Assessment(0, np.inf, 0, 0, 0, 1, 1)},
         {"strengths": np.zeros(model.nodes)},
     ):
         with pytest.raises(sp.InputError, match="would not load"):

@@ -56,11 +56,11 @@ def test_it_finds_the_parents_and_plans_past_the_datas_horizon():
     )
 
 
-def test_the_template_is_a_distribution_for_every_state_and_action(navigation):
-    template = learn(navigation, 300).template
+def test_the_template_is_a_distribution_for_every_state_and_action():
+    template = learn("game-of-life", 300).template
     rng = np.random.default_rng(0)
-    leaves = template.leaves(rng.integers(2, size=(6, 200)), rng.integers(4, size=200)).blocks
-    assert (template.circuit.variable[leaves] == len(template.scope.given) + np.arange(6)).all()
+    leaves = template.leaves(rng.integers(2, size=(9, 200)), rng.integers(9, size=200)).blocks
+    assert (template.circuit.variable[leaves] == len(template.scope.given) + np.arange(9)).all()
     assert template.chance_of(leaves, 0) + template.chance_of(leaves, 1) == pytest.approx(1)
 
 
@@ -180,8 +180,9 @@ def test_the_commands(tmp_path, spmn):
     )
     assert "reward: robot-at___x2__y3" in spmn("show", model, "--out", tmp_path / "m.svg")
     assert spmn("score", model, data, "--json")["log_likelihood"] == pytest.approx(-0.206, abs=0.03)
-    assert "recurrent model" in spmn("query", model, "x", status=2)
-    assert "takes no horizon" in spmn("learn", data, "--horizon", 9, "--out", model, status=2)
+    assert spmn("query", model, "robot-at___x1__y1@1", "--json")["expectation"] == 1
+    batch = ("--method", "batch", "--out", model)
+    assert "takes no horizon" in spmn("learn", data, "--horizon", 9, *batch, status=2)
 
 
 def test_a_file_is_refused_or_still_safe_once_altered(tiger, tmp_path):

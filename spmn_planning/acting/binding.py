@@ -142,7 +142,7 @@ def _actions(choice: Variable, spaces: Spaces | None) -> Sequence[Any]:
     if spaces is None:
         return range(min(0, *numbers), max(numbers) + 1) if is_numbered else choice.labels
     if spaces.is_named:
-        has_numbers = spaces.actions == tuple(map(str, choice.labels))
+        has_numbers = [*map(str, spaces.actions)] == [*map(str, choice.labels)]
         return range(len(spaces.actions)) if is_numbered and not has_numbers else spaces.actions
     if is_numbered:
         return spaces.actions

@@ -63,7 +63,8 @@ def as_world(given: Any, instance: PathLike | int | None = None, **settings: Any
 
 
 def as_policy(given: PolicyChoice, world: World, epsilon: float = 0.0) -> Policy:
-    policy = _plain_policy(given, world)
+    spaces = Spaces.of(world) if isinstance(world, Problem) else world.spaces
+    policy = bound_policy(given, world, spaces)
     return EpsilonGreedy(policy, epsilon) if epsilon else policy
 
 
@@ -76,7 +77,8 @@ def model_policy(model: Any, where: Problem | Spaces | None) -> Any:
     return RecurrentPolicy(model, where)
 
 
-def _plain_policy(given: PolicyChoice, world: World) -> Policy:
+def bound_policy(given: PolicyChoice, world: World, spaces: Spaces) -> Policy:
+    """`spaces` are what it will see of the world."""
     if isinstance(given, str):
         if given not in NAMED_POLICIES:
             raise unknown_name("policy", given, NAMED_POLICIES)
@@ -84,11 +86,13 @@ def _plain_policy(given: PolicyChoice, world: World) -> Policy:
     if isinstance(given, Solution):
         return OptimalPolicy(given)
     if hasattr(given, "bound_to"):
-        return given.bound_to(Spaces.of(world) if isinstance(world, Problem) else world.spaces)
+        return given.bound_to(spaces)
     if isinstance(given, LearnedModel):
-        return model_policy(given, world if isinstance(world, Problem) else world.spaces)
+        return model_policy(given, spaces)
     if hasattr(given, "follows") or hasattr(given, "iter_fit"):
-        return _plain_policy(given.follows if hasattr(given, "follows") else given.model_, world)
+        return bound_policy(
+            given.follows if hasattr(given, "follows") else given.model_, world, spaces
+        )
     if hasattr(given, "sample_action"):
         return rddl_agent_policy(given, world)
     if hasattr(given, "act") and _takes_turns(given.act):

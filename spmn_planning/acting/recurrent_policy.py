@@ -27,7 +27,7 @@ class RecurrentPolicy(DeterministicPolicy):
         scope = model.template.scope
         spaces = as_spaces(problem)
         self._binding = Binding(scope.observations, scope.action, spaces)
-        if spaces and spaces.is_named and problem is not model.as_problem():
+        if spaces and spaces.is_named and spaces.name != model.as_problem().name:
             model = model.replanned(spaces.horizon, spaces.discount)
         self._plan = model.plan
         self._horizon = model.horizon or 0
@@ -76,8 +76,11 @@ class RecurrentPolicy(DeterministicPolicy):
             memory[:, index] = register.table[state[:, len(self._sizes) + index], watched]
         return memory
 
+    def codes_of(self, observations: States) -> Ints:
+        return self._codes(observations, np.zeros((len(observations), 0), np.int16))[0]
+
     def could_start(self, observations: States) -> Bools:
-        codes, _ = self._codes(observations, np.zeros((len(observations), 0), np.int16))
+        codes = self.codes_of(observations)
         group, _ = group_rows(np.vstack([self._starts, codes]).T, len(self._starts) + len(codes))
         return np.isin(group[len(self._starts) :], group[: len(self._starts)])
 

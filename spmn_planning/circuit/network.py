@@ -1,7 +1,7 @@
 """A learned network, and the questions that it answers."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -47,7 +47,8 @@ class Network:
 
     bundles: tuple[Bundle, ...]
     schema: Schema
-    assessment: Assessment | None = None
+    judge: Callable[["Network"], Assessment] | Assessment | None = None
+    """The assessment, or what makes it when it is first asked for."""
     rows: int = 0
     """How many it has learned from, or 0 if that is not known."""
     strengths: Floats | None = None
@@ -80,6 +81,11 @@ class Network:
     @property
     def preconditions(self) -> str | None:
         return self.schema.preconditions
+
+    @functools.cached_property
+    def assessment(self) -> Assessment | None:
+        """What the data that it was learned from says of its policy. An update drops this."""
+        return self.judge(self) if callable(self.judge) else self.judge
 
     @functools.cached_property
     def circuit(self) -> Circuit:

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -138,8 +138,6 @@ def opened(path: PathLike) -> Iterator[tuple[Any, Arrays]]:
 
 def network_parts(header: Any, arrays: Arrays) -> NetworkParts:
     known = msgspec.convert(header, _NetworkHeader)
-    if known.assessment and not np.isfinite(astuple(known.assessment)).all():
-        raise ValueError("its figures are not numbers")
     bundles = tuple(_bundle(arrays, index) for index in range(known.bundles))
     if (strengths := arrays.get("strengths")) is not None:
         check_strengths(strengths, node_count(bundles))

@@ -13,7 +13,15 @@ import typer
 
 from spmn_common.errors import InputError, plain_interrupts
 from spmn_common.files import cache_folder
-from spmn_planning.cli import experiments, explanations, language, models, problems, queries
+from spmn_planning.cli import (
+    episodes,
+    experiments,
+    explanations,
+    language,
+    models,
+    problems,
+    queries,
+)
 from spmn_planning.cli.output import PrintableFormatter, printable
 
 BAD_INPUT = 2
@@ -31,6 +39,8 @@ for _command in (
     problems.plan,
     problems.collect,
     models.learn,
+    episodes.explore,
+    episodes.assess,
     models.update,
     models.export,
     experiments.evaluate,

@@ -1,13 +1,14 @@
 """Commands that say what a policy does, and why."""
 
 import itertools
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import spmn_planning as sp
-from spmn_common.errors import listing
+from spmn_common.errors import TooLargeError, listing
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import (
     assessment_lines,
@@ -19,6 +20,8 @@ from spmn_planning.cli.output import (
 )
 
 _PRINTED_NODES = 30
+_MOST_STEPS_AS_RULES = 10
+"""A recurrent model has rules for each step, which nobody would read through for more."""
 
 
 def decide(
@@ -78,13 +81,13 @@ def show(
     if isinstance(network, sp.Network):
         _show_network(network, rules, as_json)
     else:
-        _show_recurrent(network, as_json)
+        _show_recurrent(network, rules, as_json)
     if not (out or as_json):
         root = outline(network, nodes or _PRINTED_NODES)
         print_lines("", root.caption.replace("\n", ": "), *root.lines())
 
 
-def _show_recurrent(model: "sp.RecurrentNetwork", as_json: bool) -> None:
+def _show_recurrent(model: "sp.RecurrentNetwork", rules: int, as_json: bool) -> None:
     figures = {
         "nodes": model.nodes,
         "edges": model.edges,
@@ -94,13 +97,19 @@ def _show_recurrent(model: "sp.RecurrentNetwork", as_json: bool) -> None:
         "meu": model.meu(),
     }
     memory = [register.variable.name for register in model.template.scope.registers]
+    policy = []
+    if model.steps <= _MOST_STEPS_AS_RULES:
+        with suppress(TooLargeError):
+            policy = sp.rules(model, rules)
     if as_json:
-        print_json(figures | {"memory": memory, "dependencies": model.dependencies()})
+        more = {"memory": memory, "dependencies": model.dependencies(), "rules": policy}
+        print_json(figures | more | {"assessment": model.assessment})
         return
     print_figures(figures | {"memory": ", ".join(memory) or "none"}, False)
     print_lines("\nWhat each variable depends on:")
     for name, parents in model.dependencies().items():
         print_lines(f"  {name}: {', '.join(parents) or 'nothing'}")
+    _print_policy(policy, model.assessment)
 
 
 def _show_network(network: "sp.Network", rules: int, as_json: bool) -> None:
@@ -118,11 +127,15 @@ def _show_network(network: "sp.Network", rules: int, as_json: bool) -> None:
         print_json(names | figures | {"rules": policy, "assessment": network.assessment})
         return
     print_figures({role: listing(each) for role, each in names.items() if each} | figures, False)
+    _print_policy(policy, network.assessment)
+
+
+def _print_policy(policy: list["sp.Rule"], assessment: "sp.Assessment | None") -> None:
     for decision, group in itertools.groupby(policy, lambda rule: rule.decision):
         own = list(group)
         print_lines(f"\nRules for {decision}, with the share of cases that each covers:")
         print_lines(*(f"  {rule.share:6.1%}  {rule}" for rule in own))
         if (rest := 1 - sum(rule.share for rule in own)) > 1e-9:
             print_lines(f"  {rest:6.1%}  other cases; raise --rules to see them")
-    if network.assessment:
-        print_lines("", *assessment_lines(network.assessment))
+    if assessment:
+        print_lines("", *assessment_lines(assessment))

@@ -1,5 +1,6 @@
 """Commands that learn networks and score tables."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,17 +14,15 @@ from spmn_common.locks import sole_writer
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import assessment_lines, print_figures, print_lines
 
+logger = logging.getLogger("spmn")
+
 
 def learn(
     data: o.DataFile,
     out: Annotated[Path, Option(help="The model file to write.")],
-    order: Annotated[
-        str | None, Option(help='A table\'s partial order, such as "a, b < D < c".')
-    ] = None,
-    decisions: Annotated[
-        str | None, Option(help="Its decision columns, with commas between.")
-    ] = None,
-    utility: Annotated[str | None, Option(help="Its utility columns, which add up.")] = None,
+    order: o.Order = None,
+    decisions: o.Decisions = None,
+    utility: o.Utility = None,
     cost: Annotated[str | None, Option(help="Its columns to minimise.")] = None,
     valid: Annotated[
         Path | None, Option(help="Rows on which to choose the best iteration.")
@@ -33,17 +32,18 @@ def learn(
     ] = None,
     max_nodes: Annotated[int | None, Option(help="Keep the network within this size.")] = None,
     method: Annotated[
-        str,
+        str | None,
         Option(
             help="anytime; paper, for AnytimeSPN as published; batch, for LearnSPN and LearnSPMN; "
             "unbounded, for the paper's Upper Limit; svd, for SPN-SVD; "
-            "or recurrent, for episodes of any length."
+            "or recurrent, for episodes of any length.  [default: anytime or, for episodes, "
+            "whichever of that and recurrent suits them]"
         ),
-    ] = "anytime",
-    episode: Annotated[str | None, Option(help="For recurrent: a table's episode column.")] = None,
-    step: Annotated[str | None, Option(help="For recurrent: its step column.")] = None,
-    horizon: Annotated[int | None, Option(help="For recurrent: the steps to plan for.")] = None,
-    discount: Annotated[float | None, Option(help="For recurrent: the discount.")] = None,
+    ] = None,
+    episode: o.Episode = None,
+    step: o.Step = None,
+    horizon: o.PlannedHorizon = None,
+    discount: o.PlannedDiscount = None,
     drawing: Annotated[
         Path | None, Option(help="Draw the first, a middle and the returned network to this file.")
     ] = None,
@@ -54,52 +54,70 @@ def learn(
     as_json: o.Json = False,
 ) -> None:
     """Learn a network. Ctrl-C keeps the best one so far."""
-    from spmn_planning.recurrent.learner import RECURRENT, make_learner
+    from spmn_planning.offline.methods import RECURRENT, make_learner
 
     check_output(out, Kind.MODEL, [data, valid], [drawing])
     if drawing:
         from spmn_planning.explaining.drawing import check_drawing
 
         check_drawing(drawing, [data, valid])
-    columns = {
-        "observations": order and order.split("<")[0],
-        "action": decisions,
-        "reward": utility,
-    }
-    roles = {"order": order, "decisions": decisions, "utility": utility}
-    if method == RECURRENT:
-        columns, roles = columns | {"episode": episode, "step": step}, {}
-    elif episode or step:
+    if method not in (None, RECURRENT) and (episode or step):
         raise InputError("--episode and --step are for --method recurrent.")
-    settings = {"cost": cost, "horizon": horizon, "discount": discount, "max_nodes": max_nodes}
-    learner = make_learner(method, **roles, **settings, time_limit=time_limit, random_state=seed)
+    if method is None and (episode or step or horizon is not None or discount is not None):
+        method = RECURRENT
 
     def read(path: Path, sheet: str | None) -> Any:
         found = sp.read_data(path, header=header, sheet=sheet, encoding=encoding)
-        named = {role: name for role, name in columns.items() if name}
-        if method != RECURRENT or not named:
-            return found
-        if isinstance(found, sp.Trajectories):
-            raise InputError("Trajectories name their own columns. Give none.")
-        return sp.from_table(found, **named)
+        return (
+            o.episodes(found, order, decisions, utility, episode, step)
+            if method == RECURRENT
+            else found
+        )
 
-    learner.fit(read(data, sheet), valid=valid and read(valid, None))
+    def learner_of(method: str) -> Any:
+        roles = (
+            {}
+            if method == RECURRENT
+            else {"order": order, "decisions": decisions, "utility": utility}
+        )
+        settings = {"cost": cost, "horizon": horizon, "discount": discount, "max_nodes": max_nodes}
+        return make_learner(method, **roles, **settings, time_limit=time_limit, random_state=seed)
+
+    learner = learner_of(method or "anytime")
+    found = read(data, sheet)
+    if (
+        method is None
+        and isinstance(found, sp.Trajectories)
+        and not (order or decisions or utility or cost)
+    ):
+        learner = learner_of(method := _method_for(found, seed))
+    learner.fit(found, valid=valid and read(valid, None))
     best = learner.iterations_[learner.best_index_]
     best.model.save(out)
     if drawing:
         sp.draw(learner.milestones(), drawing)
     iterations = [each.figures(may_plan=False) for each in learner.iterations_]
     figures = {
+        "method": method or "anytime",
         "meu": best.meu,
         "log_likelihood": best.log_likelihood,
         "nodes": best.nodes,
         "iterations": iterations if as_json else len(iterations),
         "best": best.index,
     }
-    assessment = getattr(best.model, "assessment", None)
+    assessment = best.model.assessment
     print_figures(figures | ({"assessment": assessment} if as_json else {}), as_json)
-    if assessment and not as_json and not best.model.schema.problem:
+    if assessment and not as_json:
         print_lines("", *assessment_lines(assessment))
+
+
+def _method_for(episodes: "sp.Trajectories", seed: int) -> str:
+    from spmn_planning.offline.choosing import suited_to
+
+    is_recurrent, reason = suited_to(episodes, seed)
+    kind = "one template for all steps" if is_recurrent else "a network with a stage for each step"
+    logger.info("Learning %s, since %s.", kind, reason)
+    return "recurrent" if is_recurrent else "anytime"
 
 
 def update(

@@ -13,8 +13,8 @@ ProblemName = Annotated[
     str,
     Argument(
         metavar="PROBLEM",
-        help="A name from `spmn problems`, or a domain.rddl file. For collect and evaluate, "
-        "also a Gymnasium id.",
+        help="A name from `spmn problems`, or a domain.rddl file. For collect, evaluate and "
+        "explore, also a Gymnasium id.",
         show_default=False,
     ),
 ]
@@ -40,6 +40,13 @@ Sheet = Annotated[str | None, Option(help="A workbook's sheet.  [default: the fi
 Encoding = Annotated[
     str | None, Option(help="A text file's encoding, such as cp1251.  [default: detected]")
 ]
+Order = Annotated[str | None, Option(help='A table\'s partial order, such as "a, b < D < c".')]
+Decisions = Annotated[str | None, Option(help="Its decision columns, with commas between.")]
+Utility = Annotated[str | None, Option(help="Its utility columns, which add up.")]
+Episode = Annotated[str | None, Option(help="For a table of steps: its episode column.")]
+Step = Annotated[str | None, Option(help="Its step column.")]
+PlannedHorizon = Annotated[int | None, Option(help="For episodes: the steps to plan for.")]
+PlannedDiscount = Annotated[float | None, Option(help="For episodes: the discount.")]
 Given = Annotated[list[str] | None, Option(help="Observations and decisions: a=1,b=low.")]
 Instance = Annotated[str | None, Option(help="An instance number or file.")]
 Horizon = Annotated[int | None, Option(help="The number of steps, in place of the instance's.")]
@@ -75,6 +82,18 @@ def source(name: str, instance: str | None, horizon: int | None, noop: bool | No
     return as_world(name, instance, horizon=horizon, noop=noop)
 
 
+def episodes(data: Any, order: str | None, *names: str | None) -> "sp.Trajectories":
+    """`names` are those of a table's action, reward, episode and step columns."""
+    roles = ("observations", "action", "reward", "episode", "step")
+    given = zip(roles, (order and order.split("<")[0], *names), strict=True)
+    named: Any = {role: name for role, name in given if name}
+    if not isinstance(data, sp.Trajectories):
+        return sp.from_table(data, **named)
+    if named:
+        raise InputError("Trajectories name their own columns. Give none.")
+    return data
+
+
 def policy(name: str) -> Any:
     """A policy's name, or the model in a file."""
     from spmn_planning.acting.choices import NAMED_POLICIES
@@ -95,11 +114,8 @@ def model(path: Path) -> Any:
 
 def network(path: Path) -> Any:
     """A model that answers queries about a table's variables."""
-    if not isinstance(loaded := model(path), sp.Network):
-        raise InputError(
-            f"{path} is a recurrent model, which takes decide, show, score, evaluate and export."
-        )
-    return loaded
+    loaded = model(path)
+    return loaded if isinstance(loaded, sp.Network) else loaded.unrolled
 
 
 def evidence(settings: list[str] | None) -> dict[str, str]:

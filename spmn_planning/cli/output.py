@@ -6,11 +6,20 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from spmn_planning.circuit.assessment import ASSUMPTIONS, Assessment
+from spmn_planning.circuit.assessment import Assessment
 
 _CONTROLS = {
     code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in b"\t\n"
 }
+_ASSUMPTIONS = (
+    "The estimate assumes that whatever drove both the logged decisions and the utility stands "
+    "before those decisions in the order, that future cases are like the logged ones, and that "
+    "cells are empty at random."
+)
+_ASSUMPTIONS_OF_EPISODES = (
+    "The estimate assumes that the episodes show whatever drove both the logged actions and their "
+    "outcomes, and that the world stays as it was."
+)
 
 
 def printable(text: str) -> str:
@@ -68,22 +77,28 @@ def policy_figures(policy: Any, as_json: bool) -> dict[str, Any]:
 
 
 def assessment_lines(found: Assessment) -> list[str]:
-    estimates = {
-        "this policy": (found.value, found.stderr),
-        "logged decisions": (found.logged, found.logged_stderr),
-        "gain": (found.value - found.logged, found.gain_stderr),
-    }
-    caveat = ASSUMPTIONS
+    def line(name: str, mean: float, error: Any, *ends: Any) -> str:
+        interval = "" if ends[:1] in ((), (None,)) else "  (95%: {:,.5g} to {:,.5g})".format(*ends)
+        return f"  {name:17}{mean:,.7g} ± {float(f'{error:.2g}'):,g}{interval}"
+
+    logged = line("logged decisions", found.logged, found.logged_stderr)
+    title = f"Mean utility on {found.rows:,} held-out rows, with standard errors:"
+    caveat = _ASSUMPTIONS
+    gap = "no held-out row made the policy's choice, so the network's own estimate stands in"
+    if found.is_simulated:
+        title = f"Mean return, judged from {found.rows:,} episodes, with standard errors:"
+        caveat = _ASSUMPTIONS_OF_EPISODES
+        gap = "the policy goes where the log does not, which the interval allows for"
+    if found.value is None:
+        return [title, logged, *textwrap.wrap(f"This policy has no estimate. {found.reason}", 100)]
     if found.coverage < 0.995:
-        caveat += (
-            f" In {1 - found.coverage:.0%} of cases no held-out row made the policy's choice, so "
-            "the network's own estimate stands in."
-        )
+        caveat += f" In {1 - found.coverage:.0%} of cases {gap}."
     return [
-        f"Mean utility on {found.rows:,} held-out rows, with standard errors:",
-        *(
-            f"  {name:17}{mean:,.7g} ± {float(f'{error:.2g}'):,g}"
-            for name, (mean, error) in estimates.items()
+        title,
+        line("this policy", found.value, found.stderr, found.low, found.high),
+        logged,
+        line(
+            "gain", found.value - found.logged, found.gain_stderr, found.gain_low, found.gain_high
         ),
         *textwrap.wrap(caveat, 100),
     ]

@@ -47,7 +47,7 @@ def wide_frame(trajectories: Trajectories) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def unrolled_table(data: Trajectories) -> Table:
+def unrolled_table(data: Trajectories, in_order: bool = False) -> Table:
     most = max(len(each or ()) for each in (data.action_names, *data.observation_labels.values()))
     if most > MAX_CODES:
         raise TooLargeError(
@@ -64,7 +64,7 @@ def unrolled_table(data: Trajectories) -> Table:
         codes.append(variable.encode_observed(labels, values))
     utilities = tuple(Utility(at_step(REWARD, step), step + 1) for step in range(data.horizon))
     schema = Schema(tuple(variables), utilities, data.problem, data.preconditions)
-    return Table.from_columns(schema, codes, _rewards(data))
+    return Table.from_columns(schema, codes, _rewards(data), in_order)
 
 
 def _unrolled(data: Trajectories) -> Iterator[_Column]:

@@ -72,7 +72,7 @@ def _trial(
     problem: Problem, method: str, episodes: int, seed: int, config: Config
 ) -> tuple[float, float]:
     """A policy's value, exact where that is cheap, and the seconds that it took to learn."""
-    from spmn_planning.recurrent.learner import make_learner
+    from spmn_planning.offline.methods import make_learner
 
     data, started = collect(problem, max(1, episodes), seed), time.perf_counter()
     if method in BASELINES:

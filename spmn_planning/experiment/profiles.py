@@ -92,7 +92,7 @@ class ProfileStudy(Study):
 
     def _learner(self, method: str, **settings: Any) -> Any:
         # scikit-learn takes a second to import, which Ray can use to start.
-        from spmn_planning.recurrent.learner import make_learner
+        from spmn_planning.offline.methods import make_learner
 
         return make_learner(method, **settings, random_state=self.config.seed)
 

@@ -69,10 +69,14 @@ def draw(
         heading = f"{title}: " * bool(title) + f"{model.nodes:,} nodes{meu}"
         axes.set_title(heading, fontsize=10, **_AS_TEXT)
     if path is not None:
-        kind = check_drawing(path)
-        with atomic_write(path) as stream, rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
-            figure.savefig(stream, format=kind, dpi=130)
+        save_figure(figure, path)
     return figure
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    kind = check_drawing(path)
+    with atomic_write(path) as stream, rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
+        figure.savefig(stream, format=kind, dpi=130)
 
 
 def _depth(box: Box) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,15 +38,16 @@ class Rule:
         return f"{premise}: {self.decision} = {choices}"
 
 
-def rules(model: Network, most: int = 12) -> list[Rule]:
+def rules(model: Any, most: int = 12) -> list[Rule]:
     """For each decision in turn, up to `most` rules, those that cover the most cases first.
 
     Every rule is exact. Shares are estimated from cases that the network itself draws, and add up
     to less than 1 if `most` cuts the list short.
     """
     require_at_least(1, most=most)
+    model = getattr(model, "unrolled", model)
     if not isinstance(model, Network):
-        raise InputError("For a recurrent model's rules, unroll it over a few steps first.")
+        raise InputError("Only a learned model has rules.")
     schema = model.schema
     if not schema.decisions:
         raise InputError("The model has no decisions, so it gives no policy.")

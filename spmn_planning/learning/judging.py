@@ -1,5 +1,6 @@
 """Deciding on held-out rows whether a new network replaces the best so far."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,8 @@ from spmn_planning.data.table import Table, group_rows
 # In standard errors. The newer network has the benefit of the doubt, because each of its further
 # splits has already passed a test.
 _BETTER_VALUE, _WORSE_VALUE, _WORSE_LIKELIHOOD = 1.0, -3.0, -2.0
+_ROWS_PER_SEQUENCE = 10
+"""With fewer, an estimate from episodes shares the blind spots of the network's own contexts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +30,7 @@ class Trial:
 
     @classmethod
     def of(cls, network: Network, rows: Table) -> "Trial":
-        schema, codes = network.schema, rows.codes.astype(np.int32)
-        places, contexts = np.zeros(len(rows.counts), np.int32), []
-        for stage, decision in enumerate(schema.decisions):
-            routes = network.routes
-            contexts.append(
-                routes.advance(
-                    stage, places, codes, np.array(schema.observations(stage), np.int64)
-                )[0]
-            )
-            places = routes.next_places[stage][contexts[-1], rows.codes[decision]]
-        return cls(network, rows, network.log_likelihood(rows), contexts)
+        return cls(network, rows, network.log_likelihood(rows), contexts_of(network, rows))
 
     @property
     def fit(self) -> Floats:
@@ -52,6 +45,19 @@ class Trial:
     @property
     def log_likelihood(self) -> float:
         return float(np.average(self.log_likelihoods, weights=self.rows.counts))
+
+
+def contexts_of(network: Network, rows: Table) -> list[Ints]:
+    """By stage, each row's context."""
+    schema, codes = network.schema, rows.codes.astype(np.int32)
+    places, contexts = np.zeros(len(rows.counts), np.int32), []
+    for stage, decision in enumerate(schema.decisions):
+        routes = network.routes
+        contexts.append(
+            routes.advance(stage, places, codes, np.array(schema.observations(stage), np.int64))[0]
+        )
+        places = routes.next_places[stage][contexts[-1], rows.codes[decision]]
+    return contexts
 
 
 def judge(new: Trial, best: Trial | None) -> tuple[bool, Assessment | None]:
@@ -79,7 +85,14 @@ def _assess(rows: Table, value: float, influence: Floats, coverage: float) -> As
     stderr, logged_stderr, gain_stderr = (
         dot(rows.counts, each**2) ** 0.5 for each in (influence, own, influence - own)
     )
-    return Assessment(value, stderr, logged, logged_stderr, gain_stderr, len(rows), coverage)
+    found = Assessment.normal(
+        value, stderr, logged, logged_stderr, gain_stderr, len(rows), coverage
+    )
+    schema = rows.schema
+    sequences = math.prod(schema.sizes[list(schema.decisions)].tolist())
+    if schema.problem and len(rows) < _ROWS_PER_SEQUENCE * sequences:
+        return found.withheld("The held-out episodes are too few to show each sequence of actions.")
+    return found
 
 
 def gaussian_fit(errors: Floats, utility: Floats, counts: Ints) -> Floats:

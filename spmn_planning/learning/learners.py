@@ -16,7 +16,6 @@ from spmn_common.kernels import working_clock
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.encoding import encode_table, to_table
 from spmn_planning.data.frames import Data, as_frame, column_names, is_bare
-from spmn_planning.data.order import Names, Order
 from spmn_planning.data.table import Table
 from spmn_planning.learning.anytime import Iteration, Split, Stopping, iterate
 from spmn_planning.learning.methods import METHODS, Plan, Settings
@@ -175,71 +174,10 @@ class AnytimeSPN(Learner):
         self.random_state = random_state
 
 
-class AnytimeSPMN(AnytimeSPN):
-    """Learns a series of valid SPMNs under loosening limits, and keeps the best.
-
-    Args:
-        order: For a frame, its partial order, such as `"a, b < D < c"`. Trajectories carry theirs.
-        decisions: The frame's decision columns.
-        utility: Its utility columns, which add up.
-        cost: Its columns that are subtracted from the utility.
-        schedule_steps: The iteration at which η and d reach their largest values: by default 10.
-        settings: The others are those of `AnytimeSPN`.
-    """
-
-    def __init__(
-        self,
-        order: Order = None,
-        decisions: Names = None,
-        utility: Names = None,
-        *,
-        cost: Names = None,
-        method: str = "anytime",
-        time_limit: float | None = None,
-        max_nodes: int | None = None,
-        max_iterations: int | None = None,
-        schedule_steps: int | None = None,
-        tolerance: float = 1e-3,
-        random_state: int | None = None,
-    ) -> None:
-        self.order = order
-        self.decisions = decisions
-        self.utility = utility
-        self.cost = cost
-        super().__init__(
-            method=method,
-            time_limit=time_limit,
-            max_nodes=max_nodes,
-            max_iterations=max_iterations,
-            schedule_steps=schedule_steps,
-            tolerance=tolerance,
-            random_state=random_state,
-        )
-
-
 class LearnSPN(Learner):
     """The batch learner: one network from the grower, with two clusters and no limits."""
 
     def __init__(self, *, random_state: int | None = None) -> None:
-        self.random_state = random_state
-
-
-class LearnSPMN(Learner):
-    """The batch learner for decisions. Its arguments are those of `AnytimeSPMN`."""
-
-    def __init__(
-        self,
-        order: Order = None,
-        decisions: Names = None,
-        utility: Names = None,
-        *,
-        cost: Names = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.order = order
-        self.decisions = decisions
-        self.utility = utility
-        self.cost = cost
         self.random_state = random_state
 
 

@@ -55,7 +55,7 @@ def grown_steps(
             grown = grow(filled.whole, limits, deadline, findings[filled.whole])
         model = grown.network
         if split.held_out is not split.train:
-            model = dataclasses.replace(model, assessment=assessment)
+            model = dataclasses.replace(model, judge=assessment)
         may_stop = grown.is_complete and count >= least_steps
         yield Step(
             model,

@@ -24,8 +24,7 @@ _SECONDS_FOR_FULL = 30
 """The full budget takes up to a third of this."""
 _LEARNED = Budget(100_000, 2_000_000, 2_000_000, 100_000_000, 12_000_000, 10_000_000_000)
 """Such a plan is made again whenever its model is loaded, so it must take seconds at most."""
-_CAUTION = Caution(standard_errors=0.5, impatience=1e-6, tolerance=1e-12)
-"""Half a standard error did best on the competition's first instances, from 100 episodes."""
+_CAUTION = Caution(standard_errors=0, impatience=1e-6, tolerance=1e-12)
 _OPEN_ENDED = _CAUTION._replace(impatience=2e-3, tolerance=1e-6)
 """With no time limit, putting the goal off forever would otherwise look as good as reaching it."""
 
@@ -97,22 +96,19 @@ def solve(problem: Model | str, *, infinite: bool = False, budget: Budget = FULL
 
 
 def exact_plans(request: Request) -> Iterator[Plan]:
-    """Over all the states that can be reached or, failing that, over those that were seen."""
+    """Over all the states that can be reached, from the start or from any that was seen."""
     problem = request.problem
+    budget, steps, caution = _LEARNED, math.inf, None
     if request.seen is None:
-        budget = _TimedBudget.of(request.allowance)
-        with suppress(TooLargeError):
-            chain = explore(problem, problem.horizon, budget)
-            yield ExactPlan(chain, problem.action_count, problem.horizon, problem.discount, budget)
-        return
-    caution = _OPEN_ENDED if request.is_open_ended and problem.discount == 1 else _CAUTION
-    for grows in (True, False)[: 1 + request.is_covered]:
-        with suppress(TooLargeError):
-            chain = explore(problem, math.inf, _LEARNED, request.seen, grows)
-            yield ExactPlan(
-                chain, problem.action_count, problem.horizon, problem.discount, _LEARNED, caution
-            )
-            return
+        budget, steps = _TimedBudget.of(request.allowance), problem.horizon
+    else:
+        caution = _OPEN_ENDED if request.is_open_ended and problem.discount == 1 else _CAUTION
+        caution = caution._replace(standard_errors=request.caution)
+    with suppress(TooLargeError):
+        chain = explore(problem, steps, budget, request.seen)
+        yield ExactPlan(
+            chain, problem.action_count, problem.horizon, problem.discount, budget, caution
+        )
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ class Request:
     """Whether episodes have no time limit. The horizon then says only how far to look."""
     seen: States | None = None
     """If the problem is only a guess at the world, states that really occurred there."""
-    is_covered: bool = False
-    """Whether those are nearly all the states that can occur."""
+    caution: float = 0.0
+    """The standard errors to take off the value of each of its actions, where they are known."""
 
 
 class Choice(NamedTuple):

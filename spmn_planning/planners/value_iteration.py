@@ -37,10 +37,7 @@ class _Values(NamedTuple):
 
 
 class ExactPlan:
-    """The best action for every listed state and number of steps left.
-
-    With caution, whatever leads outside the list is ranked as the worst state is.
-    """
+    """The best action for every listed state and number of steps left."""
 
     is_exact = True
 
@@ -111,24 +108,13 @@ class ExactPlan:
         chain = self.chain
         if self._caution is None:
             return _Values(*[chain.back_up(later.earned, self._discount)] * 2)
-        mean = self._given_listed(later.ranked)
-        spread = np.maximum(self._given_listed(later.ranked**2) - mean**2, 0)
-        mean += (1 - self._listed_mass) * (later.ranked.min() - mean)
+        mean = chain.expect(later.ranked)
+        spread = np.maximum(chain.expect(later.ranked**2) - mean**2, 0)
         mean -= self._caution.standard_errors * np.sqrt(spread * chain.doubt)
         return _Values(
             ranked=chain.reward + self._discount * (1 - self._caution.impatience) * mean,
-            earned=chain.reward + self._discount * self._given_listed(later.earned),
+            earned=chain.back_up(later.earned, self._discount),
         )
-
-    def _given_listed(self, values: Floats) -> Floats:
-        """The mean given that a listed state is reached, or the least value if none can be."""
-        mass = self._listed_mass
-        worst = np.full(len(self.chain.reward), values.min())
-        return np.divide(self.chain.expect(values), mass, out=worst, where=mass > 0)
-
-    @functools.cached_property
-    def _listed_mass(self) -> Floats:
-        return self.chain.expect(np.ones(len(self.chain)))
 
     @functools.cached_property
     def _pair_action(self) -> Ints:

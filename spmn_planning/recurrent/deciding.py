@@ -26,7 +26,12 @@ _MOST_STATES = 2_000
 
 
 def decide(
-    dynamics: LearnedDynamics, plan: Plan, steps: int, is_open_ended: bool, given: Evidence
+    dynamics: LearnedDynamics,
+    plan: Plan,
+    steps: int,
+    is_open_ended: bool,
+    optimism: float,
+    given: Evidence,
 ) -> Decision:
     template = dynamics.template
     step, present = _present(template.scope, given, math.inf if is_open_ended else steps)
@@ -35,7 +40,7 @@ def decide(
     steps_left = steps if is_open_ended else steps - step
     if plan.choose(states, steps_left).is_guessed.any():
         logger.warning("The template never reaches this state, so the nearest one stands in.")
-    values = plan.values(states, steps_left)
+    values = plan.values(states, steps_left) - optimism * steps_left / steps
     is_open = values > -np.inf
     is_tried = np.logical_or.reduce(is_open)
     # Where the log avoids an action, it counts as that state's worst.

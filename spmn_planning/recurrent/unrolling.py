@@ -22,16 +22,25 @@ _OVER = -1
 """The state after an episode's end."""
 
 
-def unroll(dynamics: LearnedDynamics, plan: Plan, horizon: int, discount: float) -> Network:
+def unroll(
+    dynamics: LearnedDynamics, plan: Plan, horizon: int, discount: float, optimism: float
+) -> Network:
+    """The `optimism` is taken off the first step's reward."""
     if not isinstance(plan, ExactPlan):
         raise TooLargeError("The template reaches too many states to be unrolled.")
-    return _Unroller(dynamics, plan, horizon, discount).run()
+    return _Unroller(dynamics, plan, horizon, discount, optimism).run()
 
 
 class _Unroller:
     def __init__(
-        self, dynamics: LearnedDynamics, plan: ExactPlan, horizon: int, discount: float
+        self,
+        dynamics: LearnedDynamics,
+        plan: ExactPlan,
+        horizon: int,
+        discount: float,
+        optimism: float,
     ) -> None:
+        self._optimism = optimism
         self._origin = dynamics.origin
         self._plan = plan
         self._chain = chain = plan.chain
@@ -89,7 +98,7 @@ class _Unroller:
             children[tried] = branches
             rows = np.zeros(actions)
             rows[tried] = np.maximum(np.round(1 / chain.doubt[pairs]) - 1, 1)
-            worth = scale * np.maximum(worth, worth[tried].min())
+            worth = scale * np.maximum(worth, worth[tried].min()) - self._optimism * (step == 0)
             nodes[state] = self._context(step, state, children, worth, rows)
         if self._can_end:
             idle = self._onward(step, 0, np.array([_OVER]), np.ones(1), following)
@@ -117,7 +126,7 @@ class _Unroller:
         is_live = self._is_live[states]
         states = np.append(states[is_live], _OVER)
         chances = np.append(chances[is_live], chances[~is_live].sum())
-        reward = self._chain.reward[pair] * self._discount**step
+        reward = self._chain.reward[pair] * self._discount**step - self._optimism * (step == 0)
         return self._onward(step, reward, states[chances > 0], chances[chances > 0], following)
 
     def _onward(
@@ -126,10 +135,6 @@ class _Unroller:
         utility = self._node(UTILITY, 1, variable=step, weight=reward)
         if not following:
             return utility
-        if not len(states):
-            # The template leads nowhere that is listed, so any next state will do.
-            states = np.array([next(iter(following))])
-            chances = np.ones(1)
         onward = self._reach(states, chances, step + 1, following)
         return self._node(PRODUCT, 2, child=[utility, onward])
 

@@ -9,15 +9,13 @@ import numpy as np
 
 from spmn_common.arrays import Ints
 from spmn_common.errors import InputError, listing
-from spmn_planning.data.binning import Binning
 from spmn_planning.data.columns import MAX_LABELS
 from spmn_planning.data.steps import Steps
 from spmn_planning.data.variable import MISSING, Variable
+from spmn_planning.templates.actions import ActionPart, parts_of
 from spmn_planning.templates.memory import Register
+from spmn_planning.templates.scales import fit_scale
 from spmn_rollouts.trajectories import ACTION, Trajectories
-
-_BINNING = Binning(ranges=10, most_states=1_000)
-"""A measurement is both cause and effect here, so its ranges are fewer than in a table."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +25,10 @@ class Episodes:
     coded: Trajectories
     """Its observations are the codes of the state: of `observations`, then of `registers`."""
     registers: tuple[Register, ...] = ()
+    is_free: bool = False
+    """Whether a plan may take any legal action, and not only those that the log takes there."""
+    is_labelled: bool = False
+    """Whether the observations came as labels, and none as a plain number."""
 
     @classmethod
     def of(cls, data: Trajectories) -> Self:
@@ -34,13 +36,17 @@ class Episodes:
             raise InputError("A template needs episodes with steps and observations.")
         is_seen = np.arange(data.horizon + 1)[:, None] <= data.lengths
         variables = [
-            _BINNING.fit_observed(name, labels, data.observations[:, index][is_seen])
+            fit_scale(
+                name, labels, data.observations[:, index], is_seen, len(data.observation_labels)
+            )
             for index, (name, labels) in enumerate(data.observation_labels.items())
         ]
         action = Variable(ACTION, data.action_names)
         if max(len(each.labels) for each in (*variables, action)) > MAX_LABELS:
             raise InputError(f"An observation or the action has more than {MAX_LABELS:,} values.")
-        return cls.like(data, variables, action)
+        episodes = cls.like(data, variables, action)
+        is_labelled = all(data.observation_labels.values())
+        return replace(episodes, is_free=_is_uniform(data), is_labelled=is_labelled)
 
     @classmethod
     def like(
@@ -71,6 +77,7 @@ class Episodes:
         actions = action.encode_observed(data.action_names, data.actions[:longest])
         is_new = (actions == MISSING) & is_seen[1:]
         _refuse_new(action, data.action_names, data.actions[:longest][is_new])
+        masks = data.action_masks
         coded = Trajectories(
             data.problem,
             {each.name: None for each in variables},
@@ -81,6 +88,7 @@ class Episodes:
             data.rewards[:longest],
             data.lengths,
             data.terminated,
+            masks[:longest] if masks is not None and data.action_names == action.labels else None,
             has_final_observations=data.has_final_observations,
         )
         return cls(tuple(variables), action, coded)
@@ -92,6 +100,10 @@ class Episodes:
     def variables(self) -> tuple[Variable, ...]:
         """Of the state."""
         return (*self.observations, *(register.variable for register in self.registers))
+
+    @functools.cached_property
+    def parts(self) -> tuple[ActionPart, ...]:
+        return parts_of(self.action)
 
     @property
     def starts(self) -> Ints:
@@ -123,6 +135,12 @@ class Episodes:
     def steps(self) -> Steps:
         """The distinct ones."""
         return Steps.of(self.coded).distinct()
+
+
+def _is_uniform(data: Trajectories) -> bool:
+    if data.action_chances is None or data.action_masks is not None:
+        return False
+    return np.allclose(data.action_chances[data.is_taken], 1 / len(data.action_names))
 
 
 def _is_unlike(variable: Variable, values: np.ndarray, codes: Ints) -> np.ndarray:

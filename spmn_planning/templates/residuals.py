@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from spmn_common.arrays import Floats, Ints
 from spmn_common.kernels import kernel
+from spmn_planning.circuit.arrays import NONE
 from spmn_planning.data.steps import Steps
 from spmn_planning.data.table import group_rows
 from spmn_planning.templates.episodes import Episodes
@@ -29,6 +30,8 @@ _LEAST_CELL = 8
 """Fewer steps cannot show an effect."""
 _EFFECT_VARIANCE = 0.25
 """The prior for an effect: half a standard deviation."""
+_FINEST, _COARSE_RANGES = 1_000, 32
+"""An input with more values than the first is told apart in about as many ranges as the second."""
 # These keep each search within about a second.
 _SEARCH_WORK = 2e8
 _MOST_ROWS = 50_000
@@ -53,8 +56,8 @@ def changing_together(template: Template, steps: Steps) -> list[tuple[int, ...]]
     leaves = template.leaves(steps.states, steps.actions).blocks
     owners = []
     errors = []
-    for index in range(len(template.scope.observations)):
-        for value in _commonest(following[index], counts):
+    for index, block in enumerate(template.scope.blocks[: len(template.scope.observations)]):
+        for value in _commonest(following[index], counts) if block.trend == NONE else ():
             chances = template.chance_of(leaves[:, index], value)
             # Changes to and from a value may go with another's in opposite ways.
             was_it = steps.states[index] == value
@@ -101,6 +104,7 @@ def worth_remembering(template: Template, episodes: Episodes) -> Register | None
     if not candidates:
         return None
     taken = np.flatnonzero(episodes.coded.is_taken)
+    inputs = _coarse(inputs)
     codes = np.vstack([inputs, [episodes.run(each).ravel()[taken] for each in candidates]])
     codes = np.ascontiguousarray(codes.T, np.int16)
     evidence = np.zeros(len(candidates))
@@ -116,6 +120,12 @@ def worth_remembering(template: Template, episodes: Episodes) -> Register | None
     return candidates[np.where(evidence >= _NEARLY * evidence.max(), values, 0).argmax()]
 
 
+def _coarse(codes: Ints) -> Ints:
+    """On a fine scale, no two steps would agree."""
+    sizes = codes.max(axis=1, keepdims=True) + 1
+    return codes // np.where(sizes > _FINEST, sizes // _COARSE_RANGES, 1)
+
+
 def _commonest(codes: Ints, counts: Ints) -> Ints:
     """All values that occur but the rarest, which the others imply."""
     rows = np.bincount(codes, counts, 1)
@@ -126,15 +136,17 @@ def _unexplained(template: Template, steps: Steps) -> list[_Errors]:
     scope = template.scope
     asks = template.asked()
     inputs = scope.inputs(steps.states, steps.actions)
+    classes = scope.block_codes(inputs, steps.next_states)
+    inputs = _coarse(inputs)
     everywhere = np.arange(len(steps.counts))
     followed = np.flatnonzero(steps.is_followed)
     outcomes: list[Any] = [(everywhere, asks.goes_on, [steps.goes_on])]
     outcomes.append(
         (everywhere, asks.terms.any(axis=1), [steps.rewards - np.median(steps.rewards)])
     )
-    for asked, (members, _) in zip(asks.blocks.T, scope.blocks, strict=True):
+    for asked, own, (members, _, trend) in zip(asks.blocks.T, classes, scope.blocks, strict=True):
         for member in (each for each in members if each < len(scope.observations)):
-            codes = steps.next_states[member, followed]
+            codes = (steps.next_states[member] if trend == NONE else own)[followed]
             values = _commonest(codes, steps.counts[followed])
             outcomes.append((followed, asked, [codes == value for value in values]))
 

@@ -6,20 +6,19 @@ Terms are added by matching pursuit: each extends an earlier one by a question, 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from spmn_common.arrays import Bools, Floats, Ints
-from spmn_planning.data.questions import Question, answers
+from spmn_common.arrays import Floats, Ints
+from spmn_planning.data.questions import Question
 from spmn_planning.data.table import group_rows
 from spmn_planning.learning.limits import Deadline
-from spmn_planning.templates.trees import Inputs
+from spmn_planning.templates.extensions import Cells, Conditions, extensions, holds
+from spmn_planning.templates.inputs import Inputs
 
-Conditions = frozenset[Question]
-
-# These three bound the time of the search, and were not reached on the competition's problems.
 _MOST_ROUNDS = 40
-_MOST_PARENTS = 48
-_MOST_THRESHOLDS = 130
+"""It bounds the time of the search, and was not reached on the competition's problems."""
+_MOST_CELLS, _MOST_PASSES = 5_000, 6
+"""Terms are sought in a sample of so many cells. Each pass adds some that they misjudge."""
 _MOST_TRUST = 100
 """How much more an action's rows may count for having a less noisy reward."""
 _ROUNDING = 1e-7
@@ -31,22 +30,8 @@ class Terms(NamedTuple):
     amounts: Floats
 
     def at(self, inputs: Inputs) -> Floats:
-        return self.amounts @ np.array([holds(inputs, each) for each in self.conditions])
-
-
-class _Cells(NamedTuple):
-    """The distinct inputs, with the moments of their rewards."""
-
-    inputs: Inputs
-    rows: Floats
-    counts: Floats
-    """The rows, each counting for more where its action's reward is less noisy."""
-    means: Floats
-    spread: Floats
-
-
-def holds(inputs: Inputs, conditions: Conditions) -> Bools:
-    return np.logical_and.reduce(answers(conditions, inputs.codes))
+        earned = (amount * holds(inputs, each) for each, amount in zip(*self, strict=True))
+        return sum(earned, np.zeros(inputs.codes.shape[1]))
 
 
 def find_terms(
@@ -74,26 +59,46 @@ def _pursue(inputs: Inputs, rewards: Floats, counts: Ints, most: int, deadline: 
     rows = sizes
     sizes = sizes * trust
     spread = spread * trust
-    cells = _Cells(inputs.rows(example), rows, sizes, means, spread)
+    cells = Cells(inputs.rows(example), rows, sizes, means, spread)
     bar = 2 * np.log(inputs.sizes.sum() + 1)
 
-    fit = _fit(cells, [frozenset()], bar, floor)
+    is_chosen = np.zeros(len(rows), bool)
+    is_chosen[:: 1 + len(rows) // _MOST_CELLS] = True
+    terms: list[Conditions] = [frozenset()]
+    for _ in range(_MOST_PASSES):
+        fit = _extended(cells.take(np.flatnonzero(is_chosen)), terms, most, bar, floor, deadline)
+        terms = fit.terms.conditions
+        misses = (cells.means - fit.terms.at(cells.inputs)) ** 2 * ~is_chosen
+        worst = np.argsort(-misses, kind="stable")[: _MOST_CELLS // 4]
+        if not len(worst := worst[misses[worst] > 25 * np.mean(fit.errors**2) + 100 * floor]):
+            break
+        is_chosen[worst] = True
+    if not is_chosen.all() and misses.max() > 100 * floor:
+        fit = _fit(cells, terms, bar, floor)
+    is_whole = len(fit.errors) == len(rows)
+    return _with_corrections(cells, fit, most) if spread.any() and is_whole else fit.terms
+
+
+def _extended(
+    cells: Cells, terms: list[Conditions], most: int, bar: float, floor: float, deadline: Deadline
+) -> "_Fit":
+    fit = _fit(cells, terms, bar, floor)
     tried = set[Conditions]()
     for _ in range(_MOST_ROUNDS):
         deadline.check()
         terms = fit.terms.conditions
-        if (sizes * fit.errors**2).sum() <= floor * sizes.sum() or len(terms) >= most:
+        if cells.counts @ fit.errors**2 <= floor * cells.counts.sum() or len(terms) >= most:
             break
-        scores = _candidates(cells, terms, fit.errors, bar)
+        scores = extensions(cells, terms, fit.errors, bar)
         new = sorted((each for each in scores if each not in tried), key=lambda each: -scores[each])
         new = new[: min(most - len(terms), 32 + 2 * len(terms))]
         tried.update(new)
         before = fit
         fit = _fit(cells, sorted(terms + new, key=len), bar, floor) if new else fit
-        noise = spread.sum() / rows.sum()
-        if (sizes * (before.errors**2 - fit.errors**2)).sum() <= noise:
+        noise = cells.spread.sum() / cells.rows.sum()
+        if cells.counts @ (before.errors**2 - fit.errors**2) <= noise:
             break
-    return _with_corrections(cells, fit, most) if spread.any() else fit.terms
+    return fit
 
 
 class _Fit(NamedTuple):
@@ -102,7 +107,7 @@ class _Fit(NamedTuple):
     """Of each cell's mean."""
 
 
-def _fit(cells: _Cells, terms: list[Conditions], bar: float, floor: float) -> _Fit:
+def _fit(cells: Cells, terms: list[Conditions], bar: float, floor: float) -> _Fit:
     """Least squares, without the terms whose squared z-score is below the bar."""
     design = np.array([holds(cells.inputs, each) for each in terms], float)
     gram = (design * cells.counts) @ design.T
@@ -126,7 +131,7 @@ def _fit(cells: _Cells, terms: list[Conditions], bar: float, floor: float) -> _F
         kept = np.delete(kept, 1 + np.argsort(strengths, kind="stable")[:gone])
 
 
-def _with_corrections(cells: _Cells, fit: _Fit, most: int) -> Terms:
+def _with_corrections(cells: Cells, fit: _Fit, most: int) -> Terms:
     """Noisy rewards may not add up. Each combination of what the terms ask about then gets a term
     of its own, shrunk by how far such combinations are seen to differ."""
     conditions, amounts = fit.terms
@@ -167,66 +172,3 @@ def _independent(gram: Floats) -> Ints:
             rest = gram[index, index:] / np.sqrt(gram[index, index])
             gram[index:, index:] -= np.outer(rest, rest)
     return np.array(kept)
-
-
-def _candidates(
-    cells: _Cells, terms: list[Conditions], errors: Floats, bar: float
-) -> dict[Conditions, float]:
-    """Extensions under which the errors have a mean other than zero, with its squared z-score."""
-    inputs = cells.inputs
-    found = dict[Conditions, float]()
-    squares = cells.spread + cells.counts * errors**2
-    moments = np.array([cells.counts, cells.counts * errors, squares * cells.counts / cells.rows])
-    pooled = squares.sum() / cells.rows.sum()
-    questions, design = _questions(inputs)
-    actions = int(inputs.sizes[inputs.action])
-    parents = {*terms, *(each - {part} for each in terms for part in each)}
-    masks = {
-        each: holds(inputs, each)
-        for each in sorted(parents, key=lambda each: (len(each), sorted(each)))
-    }
-    misfit = {each: (moments[1] * errors)[mask].mean() for each, mask in masks.items()}
-    for parent in dict.fromkeys(
-        [frozenset(), *sorted(masks, key=lambda each: -misfit[each])[:_MOST_PARENTS]]
-    ):
-        rows = np.flatnonzero(masks[parent])
-        place = inputs.codes[inputs.action, rows] + actions * np.arange(3)[:, None]
-        adder = sparse.csr_array(
-            (moments[:, rows].ravel(), (place.ravel(), np.tile(rows, 3))),
-            (3 * actions, len(errors)),
-        )
-        by_action = (adder @ design).reshape(3, actions, -1)
-        count, total, square = np.concatenate(
-            [by_action, by_action.sum(axis=1, keepdims=True)], axis=1
-        )
-        scores = total**2 / np.maximum(np.minimum(square, count * pooled), 1e-300)
-        # Of the extensions by one question, only the best is offered, with or without an action.
-        choice = np.where(scores[-1] >= scores.max(axis=0) * 0.999, actions, scores.argmax(axis=0))
-        offers = [(choice[index], index) for index in range(1, len(questions))]
-        offers += [(action, 0) for action in range(actions)]
-        for action, index in offers:
-            if scores[action, index] > bar:
-                chosen = (
-                    {Question(inputs.action, int(action), int(action))}
-                    if action < actions
-                    else set()
-                )
-                term = parent | chosen | questions[index]
-                found[term] = max(
-                    found.get(term, 0), scores[action, index] / (1 + 0.01 * len(term))
-                )
-    return found
-
-
-def _questions(inputs: Inputs) -> tuple[list[Conditions], Floats]:
-    """What a term may ask of the state, starting with nothing, and [cells, questions] answers."""
-    asked: list[Question] = []
-    for variable in range(inputs.action):
-        size = int(inputs.sizes[variable])
-        asked += [Question(variable, code, code) for code in reversed(range(size))]
-        if inputs.has_thresholds[variable] and size <= _MOST_THRESHOLDS:
-            asked += [Question(variable, 0, code) for code in range(1, size - 1)]
-            asked += [Question(variable, code, size - 1) for code in range(1, size - 1)]
-    design = np.ones((inputs.codes.shape[1], 1 + len(asked)))
-    design[:, 1:] = answers(asked, inputs.codes).T
-    return [frozenset(), *(frozenset([each]) for each in asked)], design

@@ -1,6 +1,9 @@
 """The anytime series of templates."""
 
-from collections.abc import Iterator
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +30,10 @@ class Grown(NamedTuple):
     episodes: Episodes
     """All of them, with its registers."""
     limits: TemplateLimits
-    log_likelihood: float
+    joint: list[tuple[int, ...]]
+    log_likelihood: float = math.nan
     """Per held-out episode, of the template as it was grown without those."""
-    is_best: bool
+    is_best: bool = True
 
 
 class _Design(NamedTuple):
@@ -45,7 +49,7 @@ def grow_series(
 ) -> Iterator[Grown]:
     train, held_out = (whole, valid) if valid else _split(whole, seed)
     best = None
-    for template, limits, joint in _designs(train, deadline):
+    for template, limits, joint in _designs(train, SCHEDULE, deadline):
         registers = template.scope.registers
         steps = Steps.of(held_out.remembering(*registers).coded)
         likelihoods, errors = score_steps(template, steps)
@@ -56,7 +60,27 @@ def grow_series(
         episodes = whole.remembering(*registers)
         if train is not whole:
             template = grow_template(episodes, joint, limits, deadline)
-        yield Grown(template, episodes, limits, float(likelihoods.sum() / len(held_out)), is_best)
+        yield Grown(
+            template, episodes, limits, joint, float(likelihoods.sum() / len(held_out)), is_best
+        )
+
+
+def grow_fully(whole: Episodes) -> Grown:
+    """The last design of the series alone, with no episodes held out and no habits kept."""
+    schedule = [TemplateLimits(keeps_to_habits=False)]
+    template, limits, joint = deque(_designs(whole, schedule, Deadline()), maxlen=1)[0]
+    return Grown(template, whole.remembering(*template.scope.registers), limits, joint)
+
+
+def without_habits(grown: Grown, deadline: Deadline) -> Grown | None:
+    """The same with the log's rare actions allowed too, unless that changes nothing."""
+    if grown.episodes.is_free:
+        return None
+    limits = replace(grown.limits, keeps_to_habits=False)
+    template = grow_template(grown.episodes, grown.joint, limits, deadline)
+    if np.array_equal(template.circuit.support, grown.template.circuit.support):
+        return None
+    return grown._replace(template=template, limits=limits)
 
 
 def _split(whole: Episodes, seed: int | None) -> tuple[Episodes, Episodes]:
@@ -68,14 +92,17 @@ def _split(whole: Episodes, seed: int | None) -> tuple[Episodes, Episodes]:
     return whole.take(order[count:]), whole.take(order[:count])
 
 
-def _designs(train: Episodes, deadline: Deadline) -> Iterator[_Design]:
+def _designs(
+    train: Episodes, schedule: Sequence[TemplateLimits], deadline: Deadline
+) -> Iterator[_Design]:
     """Loosen the limits. Then add registers one by one, and lastly draw some variables together."""
-    for limits in SCHEDULE:
+    for limits in schedule:
         template = grow_template(train, [], limits, deadline)
         yield _Design(template, limits, [])
     while len(train.registers) < _MOST_REGISTERS and (new := worth_remembering(template, train)):
         train = train.remembering(new)
         template = grow_template(train, [], limits, deadline)
         yield _Design(template, limits, [])
-    if joint := changing_together(template, train.steps):
+    is_joined = len(template.scope.blocks) < len(train.variables)
+    if not is_joined and (joint := changing_together(template, train.steps)):
         yield _Design(grow_template(train, joint, limits, deadline), limits, joint)

@@ -8,13 +8,16 @@ import numpy as np
 
 from spmn_common.arrays import Ints
 from spmn_planning.circuit import validity
-from spmn_planning.circuit.arrays import LEAF, PRODUCT, SUM, UTILITY, Circuit
+from spmn_planning.circuit.arrays import LEAF, NONE, PRODUCT, SUM, UTILITY, Circuit
 from spmn_planning.circuit.bundles import Bundle
 from spmn_planning.circuit.storage import Arrays, check_strengths
-from spmn_planning.data.variable import Variable
+from spmn_planning.data.variable import MAX_CODES, Variable
+from spmn_planning.templates.actions import ActionPart
 from spmn_planning.templates.dynamics import LearnedDynamics, Origin
 from spmn_planning.templates.memory import THE_ACTION, Register
+from spmn_planning.templates.scales import is_evenly_spaced
 from spmn_planning.templates.template import Block, Posterior, Scope, Template
+from spmn_planning.templates.trends import Trend
 from spmn_planning.templates.visits import Visits
 
 _Table = list[list[int]]
@@ -27,6 +30,8 @@ class _StoredScope:
     registers: list[tuple[Variable, int, _Table]]
     tallies: tuple[tuple[int, ...], ...]
     blocks: list[tuple[tuple[int, ...], _Table]]
+    parts: tuple[tuple[Variable, list[int]], ...] = ()
+    trends: tuple[Trend, ...] = ()
 
 
 def to_stored(dynamics: LearnedDynamics) -> tuple[dict[str, Any], Arrays]:
@@ -36,7 +41,9 @@ def to_stored(dynamics: LearnedDynamics) -> tuple[dict[str, Any], Arrays]:
         scope.action,
         [(variable, watched, table.tolist()) for variable, watched, table in scope.registers],
         scope.tallies,
-        [(members, values.tolist()) for members, values in scope.blocks],
+        [(members, values.tolist()) for members, values, _ in scope.blocks],
+        tuple((variable, codes.tolist()) for variable, codes in scope.parts),
+        scope.trends,
     )
     arrays = dynamics.template.circuit._asdict()
     for kind in ("starts", "seen"):
@@ -50,6 +57,7 @@ def to_stored(dynamics: LearnedDynamics) -> tuple[dict[str, Any], Arrays]:
 def from_stored(header: Any, arrays: Arrays) -> LearnedDynamics:
     """Raises ValueError unless every kernel can safely read them."""
     stored = msgspec.convert(header, _StoredScope)
+    trend_of: dict[Any, int] = {(each.member,): index for index, each in enumerate(stored.trends)}
     scope = Scope(
         stored.observations,
         stored.action,
@@ -57,7 +65,12 @@ def from_stored(header: Any, arrays: Arrays) -> LearnedDynamics:
             Register(name, watched, np.array(table)) for name, watched, table in stored.registers
         ),
         stored.tallies,
-        tuple(Block(members, np.array(values)) for members, values in stored.blocks),
+        tuple(
+            Block(members, np.array(values), trend_of.get(members, NONE))
+            for members, values in stored.blocks
+        ),
+        tuple(ActionPart(variable, np.array(codes)) for variable, codes in stored.parts),
+        stored.trends,
     )
     starts, seen = (
         Visits(arrays[f"{kind}/states"], arrays[f"{kind}/counts"]) for kind in ("starts", "seen")
@@ -90,10 +103,31 @@ def _check_scope(scope: Scope, visits: tuple[Visits, ...]) -> None:
     checks = [
         sorted(each for block in scope.blocks for each in block.members) == [*range(len(sizes) - 1)]
     ]
-    checks += [holds_codes(values, sizes[list(members)]) for members, values in scope.blocks]
-    checks += [
-        len(members) > 1 or len(values) == sizes[members[0]] for members, values in scope.blocks
-    ]
+    for members, values, trend in scope.blocks:
+        if trend == NONE:
+            checks.append(holds_codes(values, sizes[list(members)]))
+            checks.append(len(members) > 1 or len(values) == sizes[members[0]])
+        else:
+            checks.append(holds_codes(values + MAX_CODES, np.array([2 * MAX_CODES])))
+            checks.append(
+                is_evenly_spaced(scope.state[members[0]])
+                and bool((np.diff(values[:, 0]) > 0).all())
+            )
+    for variable, codes in scope.parts:
+        checks.append(
+            len(codes) == sizes[-1]
+            and holds_codes(codes[:, None], np.array([len(variable.labels)]))
+        )
+    for member, size, terms in scope.trends:
+        checks.append(0 <= member < len(scope.observations) and 0 < size <= MAX_CODES)
+        checks += [abs(amount) < 1e100 for amount, _ in terms]
+        checks += [
+            0 <= variable < scope.first_trend
+            and 0 <= low <= high < len(scope.given[variable].labels)
+            and not (is_ramp and variable == len(scope.state))
+            for _, factors in terms
+            for variable, low, high, is_ramp in factors
+        ]
     checks += [
         0 <= each < len(sizes) - 1 and sizes[each] == 2 for own in scope.tallies for each in own
     ]

@@ -1,8 +1,8 @@
 """The template: a conditional circuit for one step.
 
 Its root is a product of *trees* of gated sums, which test only what is given: the state, the
-action, and tallies of flags. Given those, each tree is one leaf or one utility node, so the whole
-is a valid product of distributions.
+action, and what follows from them. Given those, each tree is one leaf or one utility node, so the
+whole is a valid product of distributions.
 """
 
 import functools
@@ -17,7 +17,9 @@ from spmn_planning.circuit.arrays import LEAF, NONE, SUM, Circuit
 from spmn_planning.circuit.passes import sets_beneath
 from spmn_planning.data.schema import Schema, Utility
 from spmn_planning.data.variable import Variable
+from spmn_planning.templates.actions import ActionPart
 from spmn_planning.templates.memory import Register
+from spmn_planning.templates.trends import Trend
 
 GOES_ON, LOGGED = "(goes on)", "(logged action)"
 
@@ -27,7 +29,8 @@ class Block(NamedTuple):
 
     members: tuple[int, ...]
     values: Ints
-    """[joint values, members]"""
+    """[joint values, members]. With a trend, what is added to that."""
+    trend: int = NONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,8 @@ class Scope:
     registers: tuple[Register, ...]
     tallies: tuple[tuple[int, ...], ...]
     blocks: tuple[Block, ...]
+    parts: tuple[ActionPart, ...] = ()
+    trends: tuple[Trend, ...] = ()
 
     @functools.cached_property
     def state(self) -> tuple[Variable, ...]:
@@ -50,36 +55,55 @@ class Scope:
             Variable(f"(tally {number})", tuple(range(len(members) + 1)))
             for number, members in enumerate(self.tallies, 1)
         )
-        return (*self.state, self.action, *tallies)
+        parts = (each.variable for each in self.parts)
+        return (*self.state, self.action, *parts, *map(self._heading, self.trends), *tallies)
+
+    @property
+    def first_trend(self) -> int:
+        """Its place among what is given."""
+        return len(self.state) + 1 + len(self.parts)
 
     def schema(self, terms: int) -> Schema:
         """What is given, then the trees' own variables in their order, and the reward's terms."""
-        blocks = (
-            Variable(
-                "next " + ", ".join(self.state[each].name for each in members),
-                self.state[members[0]].labels if len(members) == 1 else tuple(range(len(values))),
-            )
-            for members, values in self.blocks
-        )
+        blocks = map(self._drawn, self.blocks)
         own = (*blocks, Variable(GOES_ON, (0, 1)), Variable(LOGGED, self.action.labels))
         return Schema((*self.given, *own), tuple(Utility("reward", 0) for _ in range(terms)))
 
     def inputs(self, states: Ints, actions: Ints) -> Ints:
         """[given, rows], from [state variables, rows]."""
-        tallies = [states[list(members)].sum(axis=0) for members in self.tallies]
-        return np.vstack([states, actions, *tallies], dtype=np.int16)
+        parts = (each.codes[actions] for each in self.parts)
+        plain = np.vstack([states, actions, *parts], dtype=np.int16)
+        tallies = (states[list(members)].sum(axis=0) for members in self.tallies)
+        return np.vstack(
+            [plain, *(each.at(plain) for each in self.trends), *tallies], dtype=np.int16
+        )
 
-    def block_codes(self, states: Ints) -> Ints:
+    def block_codes(self, inputs: Ints, next_states: Ints) -> Ints:
         """[blocks, rows], with NONE for a joint value that a block does not have."""
-        codes = np.empty((len(self.blocks), states.shape[1]), np.int64)
-        for own, (members, values) in zip(codes, self.blocks, strict=True):
-            if len(members) == 1:
-                own[:] = states[members[0]]
-                continue
-            own[:] = NONE
-            for code, joint in enumerate(values):
-                own[(states[list(members)] == joint[:, None]).all(axis=0)] = code
+        codes = np.empty((len(self.blocks), inputs.shape[1]), np.int64)
+        for own, (members, values, trend) in zip(codes, self.blocks, strict=True):
+            if trend != NONE:
+                residuals = next_states[members[0]] - inputs[self.first_trend + trend]
+                own[:] = nearest_offsets(values[:, 0], residuals)
+            elif len(members) == 1:
+                own[:] = next_states[members[0]]
+            else:
+                own[:] = NONE
+                for code, joint in enumerate(values):
+                    own[(next_states[list(members)] == joint[:, None]).all(axis=0)] = code
         return codes
+
+    def _heading(self, trend: Trend) -> Variable:
+        return Variable(f"(trend of {self.state[trend.member].name})", tuple(range(trend.size)))
+
+    def _drawn(self, block: Block) -> Variable:
+        members, values, trend = block
+        name = "next " + ", ".join(self.state[each].name for each in members)
+        if trend != NONE:
+            return Variable(name, tuple(f"trend {each:+} steps" for each in values[:, 0].tolist()))
+        return Variable(
+            name, self.state[members[0]].labels if len(members) == 1 else tuple(range(len(values)))
+        )
 
 
 class Posterior(NamedTuple):
@@ -169,16 +193,23 @@ class Template:
         """For each variable of the next step and the reward, what its trees ask about."""
         scope = self.scope
         asks = self.asked()
-        names = [each.name for each in (*scope.state, scope.action)] + [
+        names = [each.name for each in scope.given[: len(scope.given) - len(scope.tallies)]] + [
             f"how many of ({', '.join(scope.state[each].name for each in members)})"
             for members in scope.tallies
         ]
         targets = [*self.schema.names[len(scope.given) :], "reward"]
-        rows = [*asks.blocks.T, asks.goes_on, asks.logged, asks.terms.any(axis=1)]
+        rows: Any = [*asks.blocks.T, asks.goes_on, asks.logged, asks.terms.any(axis=1)]
+        for row, block in zip(rows, scope.blocks, strict=False):
+            terms = () if block.trend == NONE else scope.trends[block.trend].terms
+            row[[factor.variable for _, factors in terms for factor in factors]] = True
         return {
             target: [names[each] for each in np.flatnonzero(row)]
             for target, row in zip(targets, rows, strict=True)
         }
+
+
+def nearest_offsets(offsets: Ints, residuals: Ints) -> Ints:
+    return (offsets[:-1] / 2 + offsets[1:] / 2).searchsorted(residuals)
 
 
 @kernel

@@ -1,50 +1,54 @@
 """A tree of questions that predicts one variable from the state and the action.
 
-It is grown a little past the point where splits pay, and cut back to the subtree that the data
-makes most probable.
+It is grown greedily, and cut back to the subtree that the data makes most probable.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.kernels import kernel
 from spmn_planning.circuit.arrays import NONE
-from spmn_planning.data.questions import Question
 from spmn_planning.data.table import group_rows
+from spmn_planning.learning.limits import UNLIMITED
+from spmn_planning.templates.inputs import Inputs
+from spmn_planning.templates.splitting import DEPTH, VARIABLE, YES, grow_greedily
 
-_PATIENCE = 3
-"""How many splits in a row may fail to pay, since an effect can hide behind another."""
-_FAVOUR = 1.5
-"""The action and the target's present value are likelier causes than other inputs, in nats."""
-_CHANCE_GAIN = 3.0
-"""Below this gain, the action or the target's present value is asked about instead."""
 _MOST_CELLS = 1 << 25
 """Nodes times classes, which bounds the memory."""
 _CONCENTRATIONS = (0.02, 0.3, 2.0)
-"""Priors for a leaf, from nearly deterministic to anything goes."""
+"""Priors for a leaf, from nearly deterministic to anything goes. A tree has one of them for all
+its leaves, or lets each leaf choose."""
 _LEAST_UNSEEN_CHANCE = 0.01
 """A rarer value that a leaf never saw is ruled out, or the reachable states would be all states."""
-_FEW_INPUTS = 16
-"""With no more than this, rows repeat often enough to be worth grouping."""
-_LEAST_SIDE = 0.15
-"""A question that is asked without a gain must leave each side this share of the rows."""
-_VARIABLE, _LOW, _HIGH, _YES, _DEPTH = range(5)
+_LEAST_SURE_ROWS = 4
+"""Where leaves choose their own prior, so many rows that agree rule out all else."""
 
 
-class Inputs(NamedTuple):
-    """What a tree may ask about."""
+class Target(NamedTuple):
+    """Rows to learn from."""
 
-    codes: Ints
-    """[inputs, rows]"""
-    sizes: Ints
-    has_thresholds: Bools
-    action: int
+    inputs: Inputs
+    classes: Ints
+    size: int
+    counts: Ints
+    own: int = NONE
+    """The input that holds the target's present value."""
+    scepticism: float = 1.0
+    """The share of its usual cost that a split must pay."""
 
-    def rows(self, chosen: Ints | Bools | slice) -> "Inputs":
-        return self._replace(codes=self.codes[:, chosen])
+    def only(self, kept: list[int]) -> "Target":
+        """With just these inputs, and equal rows as one."""
+        inputs = self.inputs.only(kept)
+        own = kept.index(self.own) if self.own in kept else NONE
+        if not len(self.counts):
+            return self._replace(inputs=inputs, own=own)
+        group, example = group_rows([*inputs.codes, self.classes], len(self.counts))
+        counts = np.bincount(group, self.counts).astype(np.int32)
+        classes = self.classes[example]
+        return self._replace(inputs=inputs.rows(example), classes=classes, counts=counts, own=own)
 
 
 class Tree(NamedTuple):
@@ -64,227 +68,166 @@ class Tree(NamedTuple):
 
     @property
     def parents(self) -> list[int]:
-        return np.unique(self.variable[self.variable != NONE]).tolist()
+        return sorted({*self.variable.tolist()} - {NONE})
 
     @property
     def is_certain(self) -> bool:
         return bool((np.count_nonzero(self.counts[self.variable == NONE], axis=1) <= 1).all())
 
+    def renumbered(self, inputs: list[int] | Ints) -> "Tree":
+        """Its input n becomes `inputs[n]`."""
+        return self._replace(variable=np.array([*inputs, NONE])[self.variable])
+
+    def grafted(self, leaf: int, branch: "Tree") -> "Tree":
+        """With another tree in place of a leaf."""
+        yes = np.where(branch.yes == NONE, NONE, branch.yes + len(self.yes) - 1)
+        arrays = []
+        for own, other in zip(self[:-1], branch._replace(yes=yes), strict=False):
+            arrays.append(np.concatenate([own, other[1:]]))  # type: ignore[index]
+            arrays[-1][leaf] = other[0]  # type: ignore[index]
+        return self._replace(**dict(zip(self._fields, arrays, strict=False)))  # type: ignore[arg-type]
+
+    def raised_above(self, node: int) -> list[int]:
+        """The inputs that are known to be other than 0 on the way to a node."""
+        raised = []
+        while node:
+            parent = int(
+                np.flatnonzero((self.yes != NONE) & (self.yes >= node - 1) & (self.yes <= node))[0]
+            )
+            if (self.yes[parent] == node) == (self.low[parent] > 0):
+                raised.append(self.variable.item(parent))
+            node = parent
+        return raised
+
     def leaves_of(self, codes: Ints) -> Ints:
-        nodes = np.zeros(codes.shape[1], np.int64)
-        for node in np.flatnonzero(self.variable != NONE):
-            rows = np.flatnonzero(nodes == node)
-            question = Question(self.variable[node], self.low[node], self.high[node])
-            nodes[rows] = self.yes[node] + ~question.holds(codes, rows)
-        return nodes
+        return _leaves(
+            *map(np.ascontiguousarray, (self.variable, self.low, self.high, self.yes, codes))
+        )
 
 
-def grow_tree(
-    inputs: Inputs, asked: list[int], own: int, classes: Ints, size: int, counts: Ints, depth: int
-) -> Tree:
-    """A tree over the `asked` inputs. `own` is the input that holds the target's present value."""
-    if len(asked) <= _FEW_INPUTS and len(counts):
-        group, example = group_rows([*inputs.codes[asked], classes], len(counts))
-        inputs = inputs.rows(example)
-        classes = classes[example]
-        counts = np.bincount(group, counts)
-    sizes = inputs.sizes[asked]
-    has_thresholds = inputs.has_thresholds[asked]
-    questions = np.where(sizes > 2, sizes * (1 + has_thresholds), 1).sum()
-    cost = np.log(max(1, questions))
-    hints = np.array(
-        [asked.index(each) if each in asked else NONE for each in (own, inputs.action)]
-    )
-    rows = np.ascontiguousarray(inputs.codes[asked].T, np.int16)
-    room = min(2 * len(counts) + 1, _MOST_CELLS // size)
-    tests, seen = _grow(
-        rows,
-        sizes,
-        has_thresholds,
-        hints,
-        classes.astype(np.int64),
-        size,
-        1.0 * counts,
-        depth,
-        cost,
-        room,
-    )
-    tests[:, _VARIABLE] = np.append(asked, NONE)[tests[:, _VARIABLE]]
-    return _pruned(tests, seen, cost)
+def count_tree(target: Target) -> Tree:
+    """No two rows share a leaf unless they agree, in their inputs or in their class."""
+    few = target.only([*range(len(target.inputs.sizes))])
+    tests, counts = _grown(few, UNLIMITED, -np.inf)
+    chances = counts + (not counts.any())
+    return Tree(*tests[:, VARIABLE:DEPTH].T, counts, chances / chances.sum(axis=1)[:, None], 0)  # type: ignore[call-arg]
 
 
-def _pruned(tests: Ints, counts: Floats, cost: float) -> Tree:
-    """`tests` has each node's variable, low, high, yes and depth, with depths in order."""
-    yes = tests[:, _YES]
-    totals = counts.sum(axis=1)
-    levels = np.split(np.arange(len(tests)), np.flatnonzero(np.diff(tests[:, _DEPTH])) + 1)
-    node, value = np.nonzero(counts)
-    overall = (counts[0] > 0) / max(1, np.count_nonzero(counts[0]))
-    fits = []
-    for rows in _CONCENTRATIONS:
-        each = gammaln(counts[node, value] + rows * overall[value]) - gammaln(rows * overall[value])
-        fits.append(np.bincount(node, each, len(tests)) + gammaln(rows) - gammaln(totals + rows))
-    best = np.array(fits)
-    is_split = np.zeros((len(fits), len(tests)), bool)
-    for level in reversed(levels):
-        inner = level[yes[level] != NONE]
-        below = best[:, yes[inner]] + best[:, yes[inner] + 1] - cost
-        is_split[:, inner] = below > best[:, inner]
-        best[:, inner] = np.maximum(below, best[:, inner])
-    prior = int(best[:, 0].argmax())
-
-    is_kept = np.arange(len(tests)) == 0
-    chances = np.zeros_like(counts)
-    chances[0] = (counts[0] + 1e-9) / (counts[0] + 1e-9).sum()
-    rows = _CONCENTRATIONS[prior]
-    for level in levels:
-        inner = level[is_kept[level] & is_split[prior, level]]
-        for child in (yes[inner], yes[inner] + 1):
-            is_kept[child] = True
-            chances[child] = (counts[child] + rows * chances[inner]) / (totals[child, None] + rows)
-    # Where the world is nearly deterministic, a leaf expects only what it saw.
-    least = np.inf if prior == 0 and totals[0] else _LEAST_UNSEEN_CHANCE if totals[0] else 0
-    chances = np.where((counts > 0) | (chances >= least), chances, 0)[is_kept]
-    variable, low, high, yes = tests[is_kept, :_DEPTH].T
+def grow_tree(target: Target, depth: int) -> Tree:
+    inputs = target.inputs
+    sizes = inputs.sizes
+    cost = math.log(max(1, np.where(sizes > 2, sizes * (1 + inputs.has_thresholds), 1).sum()))
+    cost *= target.scepticism
+    tests, counts = _grown(target, depth, cost)
+    yes = np.ascontiguousarray(tests[:, YES])
+    fits = _leaf_evidence(counts)
+    is_split, evidence = _best_subtrees(fits, yes, cost)
+    prior = int(evidence.argmax())
+    is_kept, chances = _chances(counts, yes, is_split[prior], fits, prior)
     is_inner = is_split[prior, is_kept]
+    variable, low, high, yes = tests[is_kept, VARIABLE:DEPTH].T
     return Tree(
         np.where(is_inner, variable, NONE),
         low,
         high,
         np.where(is_inner, (is_kept.cumsum() - 1)[yes], NONE),
         counts[is_kept],
-        chances / chances.sum(axis=1, keepdims=True),
-        float(best[prior, 0]),
+        chances[is_kept],
+        float(evidence[prior]),
     )
 
 
+def _grown(target: Target, depth: int, cost: float) -> tuple[Ints, Floats]:
+    inputs = target.inputs
+    order = inputs.flags_first
+    place = np.append(order.argsort(), NONE)
+    tests, counts = grow_greedily(
+        inputs.by_row,
+        inputs.sizes[order],
+        inputs.has_thresholds[order],
+        place[[target.own, inputs.action]],
+        target.classes.astype(np.int16, copy=False),
+        target.size,
+        target.counts.astype(np.int32, copy=False),
+        depth,
+        cost,
+        min(2 * len(target.counts) + 1, _MOST_CELLS // target.size),
+    )
+    tests[:, VARIABLE] = np.append(order, NONE)[tests[:, VARIABLE]]
+    return tests, counts
+
+
 @kernel
-def _grow(
-    rows: Ints,
-    sizes: Ints,
-    has_thresholds: Bools,
-    hints: Ints,
-    classes: Ints,
-    size: int,
-    weights: Floats,
-    most_depth: int,
-    cost: float,
-    room: int,
-) -> tuple[Ints, Floats]:
-    first = np.zeros(len(sizes) + 1, np.int64)
-    for variable in range(len(sizes)):
-        first[variable + 1] = first[variable] + sizes[variable]
-    tests = np.full((room, 5), NONE)
-    seen = np.zeros((room, size))
-    spans = np.zeros((room, 2), np.int64)
-    idle = np.zeros(room, np.int64)
-    order = np.arange(len(rows))
-    local = np.empty(size, np.int64)
-    spans[0, 1] = len(rows)
-    tests[0, _DEPTH] = 0
-    count = 1
-    node = -1
-    while (node := node + 1) < count:
-        start, stop = spans[node, 0], spans[node, 1]
-        for at in range(start, stop):
-            seen[node, classes[order[at]]] += weights[order[at]]
-        whole = np.empty(size)
-        kinds = 0
-        for value in range(size):
-            local[value] = kinds
-            whole[kinds] = seen[node, value]
-            kinds += seen[node, value] > 0
-        if kinds < 2 or tests[node, _DEPTH] >= most_depth or count + 2 > room:
+def _leaves(variable: Ints, low: Ints, high: Ints, yes: Ints, codes: Ints) -> Ints:
+    leaves = np.empty(codes.shape[1], np.int64)
+    for row in range(len(leaves)):
+        node = 0
+        while variable[node] != NONE:
+            node = yes[node] + (not low[node] <= codes[variable[node], row] <= high[node])
+        leaves[row] = node
+    return leaves
+
+
+@kernel
+def _leaf_evidence(counts: Floats) -> Floats:
+    """[priors, nodes]. The last prior is the even mixture of the others."""
+    priors = len(_CONCENTRATIONS)
+    fits = np.zeros((priors + 1, len(counts)))
+    classes = max(1, int(np.count_nonzero(counts[0])))
+    for node in range(len(counts)):
+        for prior, rows in enumerate(_CONCENTRATIONS):
+            fit = math.lgamma(rows) - math.lgamma(counts[node].sum() + rows)
+            for count in counts[node]:
+                if count:
+                    fit += math.lgamma(count + rows / classes) - math.lgamma(rows / classes)
+            fits[prior, node] = fit
+        most = fits[:priors, node].max()
+        fits[priors, node] = most + math.log(np.exp(fits[:priors, node] - most).mean())
+    return fits
+
+
+@kernel
+def _best_subtrees(fits: Floats, yes: Ints, cost: float) -> tuple[Bools, Floats]:
+    """For each prior, which nodes are split, and the evidence for the whole."""
+    best = fits.copy()
+    is_split = np.zeros(fits.shape, np.bool_)
+    for prior in range(len(fits)):
+        for node in range(len(yes) - 1, -1, -1):
+            if yes[node] != NONE:
+                below = best[prior, yes[node]] + best[prior, yes[node] + 1] - cost
+                is_split[prior, node] = below > best[prior, node]
+                best[prior, node] = max(below, best[prior, node])
+    return is_split, best[:, 0]
+
+
+@kernel
+def _chances(
+    counts: Floats, yes: Ints, is_split: Bools, fits: Floats, prior: int
+) -> tuple[Bools, Floats]:
+    """Which nodes are kept, and their chances. Each is drawn towards its parent's."""
+    is_kept = np.zeros(len(yes), np.bool_)
+    is_kept[0] = True
+    smoothed = np.zeros_like(counts)
+    chances = np.zeros_like(counts)
+    parent = np.zeros(len(yes), np.int64)
+    smoothed[0] = (counts[0] + 1e-9) / (counts[0] + 1e-9).sum()
+    for node in range(len(yes)):
+        if not is_kept[node]:
             continue
-        table = np.zeros((first[-1], kinds))
-        for at in range(start, stop):
-            row = np.uint64(order[at])
-            kind = np.uint64(local[classes[row]])
-            weight = weights[row]
-            for variable in range(len(sizes)):
-                table[np.uint64(first[variable] + rows[row, variable]), kind] += weight
-        variable, low, high, gain = _best_question(
-            table, whole[:kinds], first, has_thresholds, hints
-        )
-        failures = 0 if gain > cost + 1 else idle[node] + 1
-        if variable == NONE or failures > _PATIENCE:
-            continue
-        for hint in range(len(hints) if gain < _CHANCE_GAIN else 0):
-            for value in range(sizes[hints[hint]] if hints[hint] != NONE else 0):
-                share = table[first[hints[hint]] + value].sum() / whole[:kinds].sum()
-                if _LEAST_SIDE < share < 1 - _LEAST_SIDE:
-                    variable = hints[hint]
-                    low = value
-                    high = value
-        middle = start
-        for at in range(start, stop):
-            if low <= rows[order[at], variable] <= high:
-                order[at], order[middle] = order[middle], order[at]
-                middle += 1
-        tests[node, _VARIABLE] = variable
-        tests[node, _LOW] = low
-        tests[node, _HIGH] = high
-        tests[node, _YES] = count
-        spans[count, 0] = start
-        spans[count, 1] = middle
-        spans[count + 1, 0] = middle
-        spans[count + 1, 1] = stop
-        for child in range(count, count + 2):
-            tests[child, _DEPTH] = tests[node, _DEPTH] + 1
-            idle[child] = failures
-        count += 2
-    return tests[:count].copy(), seen[:count].copy()
-
-
-@kernel
-def _best_question(
-    table: Floats, whole: Floats, first: Ints, has_thresholds: Bools, hints: Ints
-) -> tuple[int, int, int, float]:
-    chosen = NONE
-    low = 0
-    high = 0
-    best = -np.inf
-    below = np.empty(len(whole))
-    rows = whole.sum()
-    for variable in range(len(has_thresholds)):
-        size = first[variable + 1] - first[variable]
-        so_far = 0.0
-        favour = _FAVOUR * (variable == hints[0] or variable == hints[1])
-        for kind in range(len(whole)):
-            below[kind] = 0
-        for value in range(size if size > 2 else size - 1):
-            own = table[first[variable] + value]
-            total = 0.0
-            for kind in range(len(whole)):
-                below[kind] += own[kind]
-                total += own[kind]
-            so_far += total
-            fit = _fit(own, whole) + favour if 0 < total < rows else -np.inf
-            if fit > best:
-                chosen = variable
-                low = value
-                high = value
-                best = fit
-            is_new_threshold = has_thresholds[variable] and 0 < total < so_far < rows
-            fit = _fit(below, whole) + favour if is_new_threshold else -np.inf
-            if fit > best:
-                chosen = variable
-                low = 0
-                high = value
-                best = fit
-    return chosen, low, high, best - _fit(whole, whole)
-
-
-@kernel
-def _fit(part: Floats, whole: Floats) -> float:
-    """The greatest log-likelihood of the classes, when the part is told apart from the rest."""
-    fit = 0.0
-    inside = 0.0
-    outside = 0.0
-    for kind in range(len(whole)):
-        here = part[kind]
-        there = whole[kind] - part[kind]
-        fit += (here * np.log(here) if here else 0.0) + (there * np.log(there) if there else 0.0)
-        inside = inside + here
-        outside = outside + there
-    return fit - inside * np.log(max(inside, 1.0)) - outside * np.log(max(outside, 1.0))
+        total = counts[node].sum()
+        own = prior
+        if prior == len(_CONCENTRATIONS):
+            own = 1 if total < _LEAST_SURE_ROWS else int(fits[:prior, node].argmax())
+        rows = _CONCENTRATIONS[own]
+        smoothed[node] = (counts[node] + rows * smoothed[parent[node]]) / (total + rows)
+        # Where the world is nearly deterministic, a leaf expects only what it saw.
+        least = 0.0 if not total else _LEAST_UNSEEN_CHANCE if own else np.inf
+        for value in range(counts.shape[1]):
+            is_possible = counts[node, value] > 0 or smoothed[node, value] >= least
+            chances[node, value] = smoothed[node, value] * is_possible
+        chances[node] /= chances[node].sum()
+        if is_split[node]:
+            for child in range(yes[node], yes[node] + 2):
+                is_kept[child] = True
+                parent[child] = node
+    return is_kept, chances

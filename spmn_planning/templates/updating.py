@@ -42,7 +42,8 @@ def updated(
     scope = template.scope
     circuit = template.circuit.copy()
     steps = steps.take(np.argsort(steps.episode, kind="stable"))
-    blocks = scope.block_codes(steps.next_states)
+    inputs = scope.inputs(steps.states, steps.actions)
+    blocks = scope.block_codes(inputs, steps.next_states)
     if len(new := np.flatnonzero(((blocks == NONE) & steps.is_followed).any(axis=1))):
         names = " and ".join(scope.state[each].name for each in scope.blocks[new[0]].members)
         raise InputError(
@@ -50,7 +51,6 @@ def updated(
             "Learn again from both: see concatenate."
         )
     blocks[:, ~steps.is_followed] = NONE
-    inputs = scope.inputs(steps.states, steps.actions)
     rows = np.vstack([inputs, blocks, steps.goes_on, steps.actions], dtype=np.int16)
     strengths = prior.strengths.copy()
     times = 1 + steps.episode

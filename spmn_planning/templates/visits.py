@@ -11,8 +11,6 @@ from spmn_planning.data.table import group_rows
 
 MOST_STATES = 50_000
 """More could not be planned for exactly, so only the commonest are kept."""
-_WELL_COVERED = 0.03
-"""Good and Turing's estimate of the chance of a new state, below which few can be left."""
 
 
 class Visits(NamedTuple):
@@ -41,9 +39,3 @@ class Visits(NamedTuple):
     def merged(cls, parts: Iterable["Visits"]) -> Self:
         states, counts = map(np.concatenate, zip(*parts, strict=True))
         return cls.of(states.T, counts)
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether these seem to be nearly all the states that there are."""
-        lone_share = np.count_nonzero(self.counts == 1) / self.counts.sum()
-        return bool(lone_share <= _WELL_COVERED and len(self.counts) < MOST_STATES)

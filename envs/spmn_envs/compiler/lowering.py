@@ -187,6 +187,11 @@ class Lowering:
             return self._map(operands[0], lambda x: evaluate(function, x, x))
         if len(args) > _MOST_CASES:
             return None
+        if function == "==":
+            few, many = sorted(operands, key=len)
+            # However many cases there are, a constant picks out one.
+            if len(few) == 1 and len(many) > _MOST_CASE_PAIRS and math.isfinite(*few):
+                return self.boolean(many.get(next(iter(few)), Assembler.ZERO))
         result = operands[0]
         for operand in operands[1:]:
             if len(result) * len(operand) > _MOST_CASE_PAIRS:

@@ -7,7 +7,8 @@ import numpy as np
 
 from spmn_common.arrays import Bools, Ints
 from spmn_envs.compiler import machine as m
-from spmn_envs.compiler.assembly import Assembler, Program, pack_bits
+from spmn_envs.compiler.action_planes import ActionAssembler
+from spmn_envs.compiler.assembly import Assembler, Program
 from spmn_envs.compiler.dynamics import Dynamics
 from spmn_envs.compiler.graph import Graph
 from spmn_envs.compiler.layout import (
@@ -82,15 +83,10 @@ class Programs:
 
         The array holds the planes that describe the actions. They follow the state's planes.
         """
-        planes: list[Ints] = []
-
-        def plane(matches: Bools) -> int:
-            planes.append(pack_bits(matches))
-            return draft.asm.add(m.LOAD_PLANE, (), (self.layout.plane_count + len(planes) - 1,))
-
-        draft = Draft(self, indicator=plane)
-        draft.asm.store(m.STORE_PLANE, RESULT_PLANE, draft.is_legal())
-        return draft.asm.program(), np.array(planes)
+        asm = ActionAssembler(self.layout.plane_count)
+        draft = Draft(self, asm.indicator, asm)
+        asm.store(m.STORE_PLANE, RESULT_PLANE, draft.is_legal())
+        return asm.with_planes()
 
 
 class Draft:
@@ -105,12 +101,13 @@ class Draft:
         self,
         programs: Programs,
         indicator: Callable[[Bools], int] | None = None,
+        asm: Assembler | None = None,
         **draws: Callable[[int], Value],
     ) -> None:
         self._programs = programs
         self._dynamics = programs.dynamics
         self._layout = programs.layout
-        self.asm = Assembler()
+        self.asm = asm or Assembler()
         self.active = self.asm.add(m.LOAD_PLANE, (), (m.ACTIVE_PLANE,))
         graph = programs.dynamics.graph
         indicator = indicator or functools.partial(look_up, self.asm, ACTION_ROW)

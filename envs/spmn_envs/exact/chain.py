@@ -124,16 +124,12 @@ class Chain:
         )
 
 
-def explore(
-    model: Model, steps: float, budget: Budget, known: States | None = None, grows: bool = True
-) -> Chain:
+def explore(model: Model, steps: float, budget: Budget, known: States | None = None) -> Chain:
     """Search breadth first, for at most `steps` steps. Raises TooLargeError past the budget.
 
-    Args:
-        known: States to search from as well as the initial ones.
-        grows: If not, only those states are listed, and whatever leads elsewhere is lost.
+    `known` are states to search from as well as the initial ones.
     """
-    return _Search(model, budget, grows).run(steps, known)
+    return _Search(model, budget).run(steps, known)
 
 
 class _Found(NamedTuple):
@@ -147,10 +143,9 @@ class _Found(NamedTuple):
 
 
 class _Search:
-    def __init__(self, model: Model, budget: Budget, grows: bool) -> None:
+    def __init__(self, model: Model, budget: Budget) -> None:
         self._model = model
         self._budget = budget
-        self._grows = grows
         self._packing = Packing(model.state_fluents)
         self._states = RowIndex(self._packing.words)
         self._supports = RowIndex(2 * self._packing.words)
@@ -228,9 +223,8 @@ class _Search:
         chances = np.where(is_certain, 0.0, np.abs(outcomes.chances))
         states[:, outcomes.independent] = is_certain
         bases = self._packing.pack(states)
-        if self._grows:
-            states[:, outcomes.independent] = outcomes.chances > 0
-            self._add_states(bases, self._packing.pack(states), chances)
+        states[:, outcomes.independent] = outcomes.chances > 0
+        self._add_states(bases, self._packing.pack(states), chances)
         return self._products.add(np.hstack([bases, chances.view(np.uint64)]))
 
     def _add_states(self, least: Ints, most: Ints, chances: Floats) -> None:

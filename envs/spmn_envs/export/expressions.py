@@ -11,6 +11,7 @@ from spmn_envs.export.actions import Actions
 from spmn_envs.export.spelling import Spelt, Vocabulary, joined
 
 _BOOL = Spelt("", (), None, "bool", 0)
+_INT = _BOOL._replace(range="int")
 _CHANCE_DIGITS, _AMOUNT_DIGITS = 7, 13
 _LONGEST_CHAIN = 8
 """A longer list of alternatives is halved, to keep the nesting shallow."""
@@ -59,7 +60,7 @@ class Printer:
             return self._written_out(node, like)
         if node not in self.intermediates:
             name = self._vocabulary.fresh(self._names[node])
-            own = "int" if kind == "sum" else "bool"
+            own = "int" if kind == "sum" or self._graph[node].detail == "round" else "bool"
             self.intermediates[node] = Intermediate(name, own, self._written_out(node, None))
         return self.intermediates[node].name
 
@@ -85,9 +86,11 @@ class Printer:
             case "draw":
                 return self._choice(args[0], self._bernoulli)
             case "table":
-                return self._table(args[0], detail, like or _BOOL)
+                return self._table(args[0], detail, like or _INT)
             case "apply" if detail == "*":
                 return " * ".join(self._operand(arg, None) for arg in args)
+            case "apply" if detail in ("min", "max", "round"):
+                return f"{detail}[{_indented(', '.join(map(self.print, args)), 2)}]"
         return self._comparison(detail, *args)
 
     def _choice(self, node: int, leaf: Callable[[int], str]) -> str:

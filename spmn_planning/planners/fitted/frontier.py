@@ -29,8 +29,13 @@ class Frontier(NamedTuple):
 
 
 def find_frontier(
-    lookahead: Lookahead, steps: int, allowance: Allowance, rng: np.random.Generator
+    lookahead: Lookahead,
+    steps: int,
+    allowance: Allowance,
+    visited: States | None,
+    rng: np.random.Generator,
 ) -> Frontier:
+    """`visited` are states that really occurred, where the problem is only a guess."""
     problem = lookahead.problem
     walkers = lookahead.affordable(_WALKERS)
     end = allowance.elapsed + _TIME_SHARE * allowance.seconds
@@ -39,6 +44,12 @@ def find_frontier(
     seen = np.zeros((facts, -(-facts // 64)), np.uint64)
     novel = [starts[:1]]
     wandered = [starts]
+    if visited is not None:
+        visited = visited[~problem.is_final(visited)]
+        novel.append(visited[_is_novel(visited, seen)])
+        wandered.append(
+            visited[rng.permutation(len(visited))[: _LONG_WALKS * steps * _KEPT_PER_STEP]]
+        )
     states = starts
     for walk in range(_WALKS):
         if walk >= _LONG_WALKS:

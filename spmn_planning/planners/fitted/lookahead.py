@@ -6,6 +6,7 @@ import numpy as np
 
 from spmn_common.arrays import Bools, Ints, offsets
 from spmn_envs.compiler.afterstates import Afterstates, Features, Forecaster
+from spmn_envs.compiler.graph import Node
 from spmn_envs.models import States
 from spmn_envs.problems import Problem
 
@@ -56,13 +57,21 @@ class Lookahead:
 
 
 def _first_twins(problem: Problem) -> Ints:
-    """Actions are twins if they agree on every action fluent that anything reads."""
+    """Actions are twins if nothing that reads an action fluent can tell them apart."""
     programs = problem.programs
     dynamics = programs.dynamics
     graph = programs.dynamics.graph
-    nodes = graph.beneath([*dynamics.next_values, dynamics.reward, *programs.constraints])
-    read = [graph[node].detail for node in nodes if graph[node].kind == "action"]
-    if len(read) == len(programs.actions):
-        return np.arange(problem.action_count)
-    _, first, group = np.unique(programs.actions[read], True, True, axis=1)
-    return first[group.ravel()]
+    roots = [*dynamics.next_values, dynamics.reward, *programs.constraints]
+    readers = [Node("root", (*roots,)), *map(graph.__getitem__, graph.beneath(roots))]
+    readings = {
+        (graph[arg].detail, graph.value(sum(args) - arg) if detail == "==" else None)
+        for _, args, detail in readers
+        for arg in args
+        if graph[arg].kind == "action"
+    }
+    group = np.zeros(problem.action_count, np.int64)
+    for fluent, compared in readings:
+        values = programs.actions[fluent]
+        seen = np.unique(values if compared is None else values == compared, return_inverse=True)[1]
+        group = np.unique(group * len(group) + seen, return_inverse=True)[1]
+    return np.unique(group, return_index=True)[1][group]

@@ -71,7 +71,7 @@ class Trainer:
         self._regression = Regression(features + CLOCK_FEATURES, _UNITS, self._rng)
         frontier = Frontier(*[problem.starts.states[:0]] * 2)
         if wanders:
-            frontier = find_frontier(lookahead, horizon, request.allowance, self._rng)
+            frontier = find_frontier(lookahead, horizon, request.allowance, request.seen, self._rng)
 
         # A plan that expects nothing shows how large the features and the rewards are.
         silent = Weights(*map(np.zeros_like, self._regression.weights))
@@ -87,8 +87,15 @@ class Trainer:
         self._width = np.maximum(seen.std(axis=0), 0.5)
         states = np.concatenate([problem.starts.states[:1], frontier.novel])
         states = states[:: 1 + len(states) // (8 * episodes)]
-        rewards = lookahead.candidates(states, lookahead.legal(states)).afterstates.rewards
-        weights = np.cumsum(problem.discount ** np.arange(horizon + 1)) - 1
+        first, actions, (_, _, rewards) = lookahead.candidates(states, lookahead.legal(states))
+        lasting = problem.discount
+        # Where steps cost, a good policy ends an episode at least as soon as a random one.
+        if problem.programs.can_end and rewards.mean() < 0:
+            lasting *= (
+                1
+                - problem.step(states.repeat(np.diff(first), axis=0), actions, 0).terminated.mean()
+            )
+        weights = np.cumsum(lasting ** np.arange(horizon + 1)) - 1
         self._baseline = rewards.mean() * np.append(0, weights[:-1])
         self._scale = (weights[-2] + 1) * max(rewards.std() / 4, abs(rewards.mean()) / 10) or 1.0
         self._average = self._unstandardised()

@@ -1,0 +1,1 @@
+"""Policies from logs, and what they can be trusted to earn."""
