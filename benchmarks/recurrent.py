@@ -1,4 +1,4 @@
-"""Recurrent SPMNs beside their baselines, on one core. Arguments name the sections to run."""
+"""Recurrent SPMNs on small problems, on one core. Arguments name the sections to run."""
 
 import sys
 import time
@@ -7,22 +7,10 @@ import gymnasium as gym
 import numpy as np
 
 import spmn_planning as sp
-from common import FIVE, geometric_mean, row, table, use_one_core
-from spmn_planning.acting.baselines import FittedQPolicy, TabularPolicy
+from common import FIVE, row, table, use_one_core
 
-SEEDS = range(5)
-OTHER_INSTANCES = {
-    "Navigation": range(2, 11),
-    "CrossingTraffic": (2, 3, 4),
-    "SkillTeaching": (2, 3, 4),
-    "Elevators": (4, 7),
-    "GameOfLife": (2, 3),
-    "SysAdmin": (2,),
-}
-
-
-def competition(name, instance=1):
-    return sp.problem(f"{name}_MDP_ippc2011", instance)
+SEEDS = range(3)
+DOMAINS = "Navigation", "CrossingTraffic", "SkillTeaching", "Elevators", "GameOfLife", "SysAdmin"
 
 
 def learn(data, seed=0):
@@ -45,48 +33,6 @@ def trials(problem, episodes, method=learn, seeds=SEEDS):
         found.append(((value - solution.random) / span, error, spent))
     scores, errors, times = np.transpose(found)
     return scores.mean(), errors.max(), np.median(times)
-
-
-def originals():
-    table(
-        "problem",
-        "score",
-        "from 100 episodes",
-        "worst MEU error",
-        "seconds",
-        "tabular",
-        "fitted Q",
-        "its seconds",
-    )
-    ratios = []
-    for name in OTHER_INSTANCES:
-        problem = competition(name)
-        (score, error, spent), few = trials(problem, 1000), trials(problem, 100)[0]
-        tabular, (fitted, _, theirs) = (
-            trials(problem, 1000, TabularPolicy)[0],
-            trials(problem, 1000, FittedQPolicy),
-        )
-        ratios.append(theirs / spent)
-        row(
-            name,
-            f"{score:.4f}",
-            f"{few:.3f}",
-            f"{error:.1%}",
-            f"{spent:.2f}",
-            f"{tabular:.3f}",
-            f"{fitted:.3f}",
-            f"{theirs:.1f}",
-        )
-    print(f"\nAgainst fitted Q: {geometric_mean(ratios):.1f}x in geometric mean.")
-
-
-def instances():
-    table("problem", "instance", "states", "score", "tabular")
-    for name, numbers in OTHER_INSTANCES.items():
-        for number in numbers:
-            problem = competition(name, number)
-            scores = (trials(problem, 1000, each)[0] for each in (learn, TabularPolicy))
-            row(name, number, f"{sp.solve(problem).states:,}", *(f"{each:.3f}" for each in scores))
 
 
 def short():
@@ -134,54 +80,23 @@ def environments():
         )
 
 
-def large():
-    """One seed, and 500 rollouts. Fitted Q gets five fits, which already take minutes."""
-    table(
-        "problem",
-        "fluents",
-        "recurrent",
-        "its MEU",
-        "seconds",
-        "random",
-        "no-op",
-        "fitted Q",
-        "its seconds",
-    )
-    for name in ("GameOfLife", "SysAdmin"):
-        problem = competition(name, 10)
-        data, started = sp.collect(problem, 1000), time.perf_counter()
-        model, middle = learn(data), time.perf_counter()
-        fitted, ended = FittedQPolicy(data, fits=5), time.perf_counter()
-        found = [
-            sp.evaluate(each, problem, batches=1, runs=500, exact=False)
-            for each in (model, "random", "noop", fitted)
-        ]
-        own, *others = (f"{each.mean:.0f} ± {each.stderr:.0f}" for each in found)
-        row(
-            name,
-            len(problem.fluents),
-            own,
-            f"{model.meu():.0f}",
-            f"{middle - started:.0f}",
-            *others,
-            f"{ended - middle:.0f}",
-        )
-
-
 def neural():
     """One seed. d3rlpy runs for 8,000 updates, and is not tuned."""
     from d3rlpy_peer import ALGORITHMS, trained
 
     table("problem", *(heading for name in ALGORITHMS for heading in (name, "seconds")))
-    for name in OTHER_INSTANCES:
-        found = [trials(competition(name), 1000, trained(each), [0]) for each in ALGORITHMS]
+    for name in DOMAINS:
+        found = [
+            trials(sp.problem(f"{name}_MDP_ippc2011"), 1000, trained(each), [0])
+            for each in ALGORITHMS
+        ]
         row(name, *(cell for score, _, spent in found for cell in (f"{score:.3f}", f"{spent:.0f}")))
 
 
 if __name__ == "__main__":
     use_one_core()
     learn(sp.collect("tiger", 2000))
-    sections = (originals, instances, short, memory, environments, large, neural)
+    sections = (short, memory, environments, neural)
     for section in sections:
         if section.__name__ in sys.argv[1:] or not (sys.argv[1:] or section is neural):
             section()
