@@ -18,7 +18,5 @@ for rule in sp.rules(model):
 print(model.decide({"temperature": 39.2, "ward": "North"}).to_frame())
 print(f"A thermometer saves {model.value_of_information('temperature'):.2f} days a visit.")
 found = model.assessment
-print(
-    f"On held-out visits it costs {-found.value:.2f} days, against {-found.logged:.2f} as logged."
-)
+print(f"It costs {-found.value:.2f} days a visit, against {-found.logged:.2f} as logged.")
 sp.draw(model, "policy.svg")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 EXPORT_MARK = "// Written by spmn export, which may replace it. Delete this line to keep edits."
 """The first line of exported RDDL."""
+PAGE_MARK = "<!doctype html><!-- Written by spmn show, which may replace it. -->"
 
 _HEAD_BYTES = 2048
 """Every mark below lies within this much of a file's start."""
@@ -28,6 +29,7 @@ class Kind(Enum):
     DRAWING = "a drawing"
     ANIMATION = "an animation"
     EXPORTED_RDDL = "exported RDDL"
+    PAGE = "a page on a policy"
     UNMARKED = "something else"
     """Such as a table, whose content cannot show whether it is ours or the user's."""
 
@@ -43,6 +45,8 @@ def kind_of(path: Path) -> Kind:
         return Kind.ANIMATION
     if head.startswith(EXPORT_MARK.encode()):
         return Kind.EXPORTED_RDDL
+    if head.startswith(PAGE_MARK.encode()):
+        return Kind.PAGE
     if any(head.startswith(start) and mark in head for start, mark in _MATPLOTLIB_MARKS.items()):
         return Kind.DRAWING
     return Kind.UNMARKED

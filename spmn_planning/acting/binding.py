@@ -116,7 +116,11 @@ def misfit(spaces: Spaces, reason: str) -> InputError:
 def _stages(schema: Schema) -> Iterator[tuple[list[Variable], Variable]]:
     """Each decision with the observations before it, whose names lose their step."""
     for step, decision in enumerate(schema.decisions):
-        variables = [schema.variables[index] for index in schema.observations(step)]
+        variables = [
+            schema.variables[index]
+            for index in schema.observations(step)
+            if index not in schema.derived
+        ]
         plain = [
             replace(each, name=each.name.removesuffix(at_step("", step))) for each in variables
         ]

@@ -34,6 +34,7 @@ class NetworkPolicy:
     """Chooses at random within the best group of legal actions that the data tried.
 
     An episode's memory is its place in the network, so a step costs one walk down a tree.
+    Scores read the whole history, so with those the memory has that too, before the place.
     """
 
     uses_memory = True
@@ -43,6 +44,7 @@ class NetworkPolicy:
         if not network.schema.decisions:
             raise InputError("The model has no decisions, so it gives no policy.")
         self._routes = network.routes
+        self._schema = network.schema
         self._bindings = bind_stages(network.schema, as_spaces(problem))
         self._stages = [self._tabulate(*each) for each in enumerate(self._bindings)]
 
@@ -54,34 +56,67 @@ class NetworkPolicy:
         return self._bindings[step]
 
     def act(self, turn: Turn) -> Ints:
-        stage, fallbacks = self._enter(turn)
+        stage, contexts = self._enter(turn)
         if turn.legal is None and not stage.has_ties:
-            return stage.best.take(turn.memory)
+            return stage.best.take(contexts)
         if turn.legal is None:
-            return _pick(stage.best, stage.first_best, turn.memory, turn.noise)
+            return _pick(stage.best, stage.first_best, contexts, turn.noise)
         legal = np.ascontiguousarray(turn.legal)
-        return _pick_legal(stage.scores, stage.groups, turn.memory, legal, turn.noise, fallbacks)
+        return _pick_legal(stage.scores, stage.groups, contexts, legal, turn.noise, turn.fallbacks)
 
     def probabilities(self, turn: Turn) -> Floats:
-        stage, _ = self._enter(turn)
+        stage, contexts = self._enter(turn)
         legal = ALL_LEGAL if turn.legal is None else np.ascontiguousarray(turn.legal)
-        members = best_legal_group(stage.scores, stage.groups, turn.memory, legal)
+        members = best_legal_group(stage.scores, stage.groups, contexts, legal)
         return members / members.sum(axis=1, keepdims=True)
 
-    def _enter(self, turn: Turn) -> tuple[_Stage, Bools]:
+    def _enter(self, turn: Turn) -> tuple[_Stage, Ints]:
         """Move each episode on to its context. The action then takes it to its next place."""
         turn.memory, turn.fallbacks = self._locate(turn.step, turn.memory, turn.observations)
         stage = self._stages[turn.step]
-        turn.remember = functools.partial(_follow, stage.next_places)
-        return stage, turn.fallbacks
+        if turn.memory.ndim == 1:
+            turn.remember = functools.partial(_follow, stage.next_places)
+            return stage, turn.memory
+        turn.remember = functools.partial(self._follow_history, turn.step)
+        return stage, turn.memory[:, -1].copy()
 
     def could_start(self, observations: States) -> Bools:
         return ~self._locate(0, np.zeros(len(observations), np.int32), observations)[1]
 
-    def _locate(self, step: int, places: Ints, observations: States) -> tuple[Ints, Bools]:
+    def _locate(self, step: int, memory: Ints, observations: States) -> tuple[Ints, Bools]:
         codes, columns, is_unlike = self.binding(step).encode(observations)
-        contexts, is_strange = self._routes.advance(step, places, codes, columns)
-        return contexts, is_strange if is_unlike is None else is_strange | is_unlike
+        if self._schema.derived:
+            history = self._history(step, memory, observations, codes[columns])
+            own = np.array(self._schema.observations(step))
+            history[-1], is_strange = self._routes.advance(step, history[-1], history, own)
+            memory = history.T.copy()
+        else:
+            memory, is_strange = self._routes.advance(step, memory, codes, columns)
+        return memory, is_strange if is_unlike is None else is_strange | is_unlike
+
+    def _history(self, step: int, memory: Ints, observations: States, codes: Ints) -> Ints:
+        """[variables + 1, episodes], with this step's observations and all that they imply."""
+        schema = self._schema
+        history = np.full((len(schema.variables) + 1, len(memory)), MISSING, np.int32)
+        history[-1] = 0
+        if step:
+            history[:] = memory.T
+        shown = [each for each in schema.observations(step) if each not in schema.derived]
+        for index, own, column in zip(shown, codes, self.binding(step).columns, strict=True):
+            is_blank = np.isnan(observations[:, column])
+            history[index] = np.where(
+                is_blank | (own < 0) | (own >= schema.sizes[index]), MISSING, own
+            )
+            if index in schema.blank_flags:
+                history[schema.blank_flags[index]] = is_blank
+        schema.fill_scores(history, must_guess=True)
+        return history
+
+    def _follow_history(self, step: int, memory: Ints, actions: Ints) -> Ints:
+        memory = memory.copy()
+        memory[:, self._schema.decisions[step]] = self._bindings[step].choices[actions]
+        memory[:, -1] = self._stages[step].next_places[memory[:, -1], actions]
+        return memory
 
     def _tabulate(self, step: int, binding: Binding) -> _Stage:
         routes = self._routes

@@ -82,9 +82,8 @@ class Situation:
     def decide(self, seed: int | None) -> Decision:
         variable, circuit = self._schema.variables[self._index], self._circuit
         asked = np.unique(circuit.variable[(circuit.kind == SUM) & (self._flows > 0)])
-        if absent := [each for each in asked if 0 <= each < self._index and self._codes[each] < 0]:
-            names = listing(self._schema.names[each] for each in absent)
-            logger.warning("Not given, and so summed out: %s.", names)
+        if absent := self._absent(asked.tolist()):
+            logger.warning("Not given, and so summed out: %s.", listing(absent))
         is_tried = self._support > 0
         values = evaluate(circuit, self._schema, self._rows)[:, 1]
         best = np.flatnonzero(is_tried & (values == values[is_tried].max()))
@@ -104,6 +103,21 @@ class Situation:
             dict(zip(variable.labels, self._support.tolist(), strict=True)),
         )
 
+    def _absent(self, asked: list[int]) -> list[str]:
+        """What the network asks about and is not given. For a score, its weightier inputs."""
+        schema = self._schema
+        unknown = [each for each in asked if 0 <= each < self._index and self._codes[each] < 0]
+        names = [schema.names[each] for each in unknown if each not in schema.scored]
+        if schema.scores:
+            score = schema.scores[schema.decisions.index(self._index)]
+            pairs = zip(score.inputs, score.weights, strict=True)
+            names += [
+                name
+                for name, weight in pairs
+                if weight > 0.01 and self._codes[schema.index(name)] < 0
+            ]
+        return [*dict.fromkeys(names)]
+
     def value_of_observing(self, variable: int) -> float:
         """What choosing anew for each of its values gains over making one choice for all."""
         name, decision = self._schema.names[variable], self._schema.names[self._index]
@@ -122,6 +136,8 @@ class Situation:
         possible = np.flatnonzero(pooled)
         cases = rows.repeat(len(possible), axis=0)
         cases[:, variable] = np.tile(possible, len(rows))
+        self._schema.fill_scores(cases.T)
+        cases[:, [each for each in self._schema.scored if each > self._index]] = MISSING
         values = evaluate(self._circuit, self._schema, cases)[:, 1].reshape(len(rows), -1)
         values *= pooled[possible]
         return max(0.0, float(values.max(axis=0).sum() - values.sum(axis=1).max()))

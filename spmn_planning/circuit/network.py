@@ -101,7 +101,7 @@ class Network:
 
     def meu(self, given: Evidence | None = None) -> float:
         """The expected total utility of acting as well as possible, given the evidence."""
-        rows = self.schema.encode_evidence(given or {})[None]
+        rows = self.schema.encode_evidence(given or {}, derives=bool(given))[None]
         if not self.schema.decisions:
             return 0.0
         return float(deciding.evaluate(self.circuit, self.schema, rows)[0, 1])
@@ -112,6 +112,18 @@ class Network:
         The seed picks among the choices of the best group.
         """
         return self._situation(given).decide(seed)
+
+    def apply(self, data: "Data", budget: Mapping[Any, float] | None = None) -> "pd.DataFrame":
+        """The table with each row's next decision, and the expected utility of every choice.
+
+        In a log that has made all its decisions, that is the first, and its column moves aside.
+
+        Args:
+            budget: The most that a choice may get, as a share of the rows. Those that gain most do.
+        """
+        from spmn_planning.circuit.applying import apply_policy
+
+        return apply_policy(self, data, budget or {})
 
     def value_of_information(self, variable: str, given: Evidence | None = None) -> float:
         """The utility to be gained by observing a variable before the next decision."""
@@ -206,7 +218,7 @@ class Network:
         return storage.NetworkParts(*(getattr(self, name) for name in storage.NetworkParts._fields))
 
     def _situation(self, given: Evidence | None) -> deciding.Situation:
-        codes = self.schema.encode_evidence(given or {})
+        codes = self.schema.encode_evidence(given or {}, derives=True)
         return deciding.Situation(self.bundles[0].circuit, self.schema, self.queries, codes)
 
     def _cases(self, cases: Any, strict: bool = False) -> tuple[Ints, Any]:

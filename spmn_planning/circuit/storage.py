@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -77,7 +77,7 @@ def write_network(path: PathLike, parts: NetworkParts) -> None:
         if broken := violations(found.bundles, found.schema):
             raise ValueError(f"it is {broken[0]}")
 
-    write_archive(path, asdict(header), arrays, read=read)
+    write_archive(path, msgspec.to_builtins(header), arrays, read=read)
 
 
 def write_archive(

@@ -19,6 +19,7 @@ from spmn_planning.cli import (
     explanations,
     language,
     models,
+    policies,
     problems,
     queries,
 )
@@ -40,7 +41,8 @@ for _command in (
     problems.collect,
     models.learn,
     episodes.explore,
-    episodes.assess,
+    policies.assess,
+    policies.apply,
     models.update,
     models.export,
     experiments.evaluate,

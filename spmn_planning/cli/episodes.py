@@ -1,16 +1,15 @@
-"""Commands that learn by acting, and that judge a policy from episodes."""
+"""The command that learns by acting."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 import spmn_planning as sp
-from spmn_common.errors import InputError
 from spmn_common.file_kinds import Kind
 from spmn_common.files import check_output
 from spmn_planning.cli import options as o
-from spmn_planning.cli.output import assessment_lines, print_figures, print_json, print_lines
+from spmn_planning.cli.output import assessment_lines, print_figures, print_lines
 
 
 def explore(
@@ -60,42 +59,3 @@ def explore(
     print_figures(figures | ({"assessment": model.assessment} if as_json else {}), as_json)
     if model.assessment and not as_json:
         print_lines("", *assessment_lines(model.assessment))
-
-
-def assess(
-    data: o.DataFile,
-    model: Annotated[
-        str | None, Option(help="A model or policy file, random or noop.", metavar="FILE")
-    ] = None,
-    always: Annotated[
-        str | None, Option(help="The one action to take at every step: action=CHOICE.")
-    ] = None,
-    order: o.Order = None,
-    decisions: o.Decisions = None,
-    utility: o.Utility = None,
-    episode: o.Episode = None,
-    step: o.Step = None,
-    horizon: o.PlannedHorizon = None,
-    discount: o.PlannedDiscount = None,
-    header: o.Header = None,
-    sheet: o.Sheet = None,
-    encoding: o.Encoding = None,
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
-) -> None:
-    """Estimate what a policy would have earned, from episodes that another one made."""
-    if (model is None) == (always is None):
-        raise InputError("Give either --model or --always.")
-    policy = model and o.policy(model)
-    found: Any = sp.read_data(data, header=header, sheet=sheet, encoding=encoding)
-    log = o.episodes(found, order, decisions, utility, episode, step)
-    if always is not None:
-        name = (log.columns or {}).get("action", "action")
-        always = always.removeprefix(f"{name}=").removeprefix("action=")
-    assessment = sp.assess(
-        policy, log, always=always, horizon=horizon, discount=discount, seed=seed
-    )
-    if as_json:
-        print_json({"assessment": assessment})
-    else:
-        print_lines(*assessment_lines(assessment))

@@ -9,6 +9,8 @@ from typer import Option
 
 import spmn_planning as sp
 from spmn_common.errors import TooLargeError, listing
+from spmn_common.file_kinds import Kind
+from spmn_common.files import check_output
 from spmn_planning.cli import options as o
 from spmn_planning.cli.output import (
     assessment_lines,
@@ -61,7 +63,10 @@ def decide(
 def show(
     model: o.ModelFile,
     out: Annotated[
-        Path | None, Option(help="Draw the network to this SVG, PNG or PDF file, and not as text.")
+        Path | None,
+        Option(
+            help="Draw the network to an SVG, PNG or PDF file, or write an HTML page on its policy."
+        ),
     ] = None,
     rules: Annotated[int, Option(min=1, help="The most rules for each decision.")] = 12,
     nodes: Annotated[
@@ -76,7 +81,12 @@ def show(
     if hasattr(network, "bound_to"):
         print_figures({"problem": network.problem.name} | policy_figures(network, as_json), as_json)
         return
-    if out:
+    if out and out.suffix.lower() in (".html", ".htm"):
+        from spmn_planning.explaining.page import write_page
+
+        check_output(out, Kind.PAGE, [model])
+        write_page(network, out, rules)
+    elif out:
         sp.draw(network, out, **({"most_nodes": nodes} if nodes else {}))
     if isinstance(network, sp.Network):
         _show_network(network, rules, as_json)
@@ -109,14 +119,16 @@ def _show_recurrent(model: "sp.RecurrentNetwork", rules: int, as_json: bool) -> 
     print_lines("\nWhat each variable depends on:")
     for name, parents in model.dependencies().items():
         print_lines(f"  {name}: {', '.join(parents) or 'nothing'}")
-    _print_policy(policy, model.assessment)
+    _print_policy(policy, {}, model.assessment)
 
 
 def _show_network(network: "sp.Network", rules: int, as_json: bool) -> None:
+    from spmn_planning.explaining.rules import drivers
+
     schema = network.schema
     policy = sp.rules(network, rules) if schema.decisions else []
     names = {
-        "observations": [each.name for each in schema.variables if not each.is_decision],
+        "observations": [each.name for each in schema.plain.variables if not each.is_decision],
         "decisions": [schema.names[index] for index in schema.decisions],
         "utilities": [each.name for each in schema.utilities if not each.is_cost],
         "costs": [each.name for each in schema.utilities if each.is_cost],
@@ -124,18 +136,26 @@ def _show_network(network: "sp.Network", rules: int, as_json: bool) -> None:
     figures: dict[str, object] = {"nodes": network.nodes, "edges": network.edges}
     figures |= {"meu": network.meu()} if schema.decisions else {}
     if as_json:
-        print_json(names | figures | {"rules": policy, "assessment": network.assessment})
+        print_json(
+            names
+            | figures
+            | {"rules": policy, "drivers": drivers(network), "assessment": network.assessment}
+        )
         return
     print_figures({role: listing(each) for role, each in names.items() if each} | figures, False)
-    _print_policy(policy, network.assessment)
+    _print_policy(policy, drivers(network), network.assessment)
 
 
-def _print_policy(policy: list["sp.Rule"], assessment: "sp.Assessment | None") -> None:
+def _print_policy(
+    policy: list["sp.Rule"], drivers: dict[str, tuple[str, ...]], assessment: "sp.Assessment | None"
+) -> None:
     for decision, group in itertools.groupby(policy, lambda rule: rule.decision):
         own = list(group)
         print_lines(f"\nRules for {decision}, with the share of cases that each covers:")
         print_lines(*(f"  {rule.share:6.1%}  {rule}" for rule in own))
         if (rest := 1 - sum(rule.share for rule in own)) > 1e-9:
             print_lines(f"  {rest:6.1%}  other cases; raise --rules to see them")
+        if drivers.get(decision):
+            print_lines("What drives the score:", *(f"  {each}" for each in drivers[decision]))
     if assessment:
         print_lines("", *assessment_lines(assessment))

@@ -23,7 +23,11 @@ def learn(
     order: o.Order = None,
     decisions: o.Decisions = None,
     utility: o.Utility = None,
-    cost: Annotated[str | None, Option(help="Its columns to minimise.")] = None,
+    cost: o.Cost = None,
+    propensity: o.Propensity = None,
+    max_rules: Annotated[
+        int | None, Option(help="Find the best policy of at most so many plain rules.")
+    ] = None,
     valid: Annotated[
         Path | None, Option(help="Rows on which to choose the best iteration.")
     ] = None,
@@ -80,7 +84,14 @@ def learn(
             if method == RECURRENT
             else {"order": order, "decisions": decisions, "utility": utility}
         )
-        settings = {"cost": cost, "horizon": horizon, "discount": discount, "max_nodes": max_nodes}
+        settings = {
+            "cost": cost,
+            "propensity": propensity,
+            "max_rules": max_rules,
+            "horizon": horizon,
+            "discount": discount,
+            "max_nodes": max_nodes,
+        }
         return make_learner(method, **roles, **settings, time_limit=time_limit, random_state=seed)
 
     learner = learner_of(method or "anytime")
@@ -88,7 +99,7 @@ def learn(
     if (
         method is None
         and isinstance(found, sp.Trajectories)
-        and not (order or decisions or utility or cost)
+        and not (order or decisions or utility or cost or propensity or max_rules)
     ):
         learner = learner_of(method := _method_for(found, seed))
     learner.fit(found, valid=valid and read(valid, None))

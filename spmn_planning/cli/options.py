@@ -43,6 +43,10 @@ Encoding = Annotated[
 Order = Annotated[str | None, Option(help='A table\'s partial order, such as "a, b < D < c".')]
 Decisions = Annotated[str | None, Option(help="Its decision columns, with commas between.")]
 Utility = Annotated[str | None, Option(help="Its utility columns, which add up.")]
+Cost = Annotated[str | None, Option(help="Its columns to minimise.")]
+Propensity = Annotated[
+    str | None, Option(help="Its column with the known chance of each logged choice.")
+]
 Episode = Annotated[str | None, Option(help="For a table of steps: its episode column.")]
 Step = Annotated[str | None, Option(help="Its step column.")]
 PlannedHorizon = Annotated[int | None, Option(help="For episodes: the steps to plan for.")]
@@ -118,14 +122,14 @@ def network(path: Path) -> Any:
     return loaded if isinstance(loaded, sp.Network) else loaded.unrolled
 
 
-def evidence(settings: list[str] | None) -> dict[str, str]:
+def evidence(settings: list[str] | None, option: str = "--given") -> dict[str, str]:
     found: dict[str, str] = {}
     # A comma starts a new item only if a name and "=" follow, so a value may hold commas.
     for setting in filter(str.strip, settings or ()):
         for item in re.split(r",(?=[^,=]+=)", setting):
             name, equals, value = map(str.strip, item.partition("="))
             if not equals:
-                raise InputError(f"--given takes name=value, and '{item}' has no '='.")
+                raise InputError(f"{option} takes name=value, and '{item}' has no '='.")
             if found.setdefault(name, value) != value:
-                raise InputError(f"--given has two values for {name}.")
+                raise InputError(f"{option} has two values for {name}.")
     return found

@@ -7,19 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spmn_planning.circuit.assessment import Assessment
+from spmn_planning.explaining.findings import assumptions, findings
 
 _CONTROLS = {
     code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in b"\t\n"
 }
-_ASSUMPTIONS = (
-    "The estimate assumes that whatever drove both the logged decisions and the utility stands "
-    "before those decisions in the order, that future cases are like the logged ones, and that "
-    "cells are empty at random."
-)
-_ASSUMPTIONS_OF_EPISODES = (
-    "The estimate assumes that the episodes show whatever drove both the logged actions and their "
-    "outcomes, and that the world stays as it was."
-)
 
 
 def printable(text: str) -> str:
@@ -82,26 +74,18 @@ def assessment_lines(found: Assessment) -> list[str]:
         return f"  {name:17}{mean:,.7g} ± {float(f'{error:.2g}'):,g}{interval}"
 
     logged = line("logged decisions", found.logged, found.logged_stderr)
-    title = f"Mean utility on {found.rows:,} held-out rows, with standard errors:"
-    caveat = _ASSUMPTIONS
-    gap = "no held-out row made the policy's choice, so the network's own estimate stands in"
-    if found.is_simulated:
-        title = f"Mean return, judged from {found.rows:,} episodes, with standard errors:"
-        caveat = _ASSUMPTIONS_OF_EPISODES
-        gap = "the policy goes where the log does not, which the interval allows for"
-    if found.value is None:
-        return [title, logged, *textwrap.wrap(f"This policy has no estimate. {found.reason}", 100)]
-    if found.coverage < 0.995:
-        caveat += f" In {1 - found.coverage:.0%} of cases {gap}."
-    return [
-        title,
-        line("this policy", found.value, found.stderr, found.low, found.high),
-        logged,
-        line(
-            "gain", found.value - found.logged, found.gain_stderr, found.gain_low, found.gain_high
-        ),
-        *textwrap.wrap(caveat, 100),
-    ]
+    title = {
+        "all rows": f"Mean utility, cross-fitted on {found.rows:,} rows",
+        "held-out rows": f"Mean utility on {found.rows:,} held-out rows",
+        "episodes": f"Mean return, judged from {found.rows:,} episodes",
+    }[found.basis]
+    lines = [f"{title}, with standard errors:", logged]
+    words = findings(found)
+    if found.value is not None:
+        lines.insert(1, line("this policy", found.value, found.stderr, found.low, found.high))
+        lines.append(line("gain", found.value - found.logged, found.gain_stderr))
+        words.append(assumptions(found))
+    return lines + [wrapped for each in words for wrapped in textwrap.wrap(each, 100)]
 
 
 def text(value: Any) -> str:

@@ -136,7 +136,7 @@ class Column:
             self.require(variable.kind)
         elif variable.is_ordered:
             self._refuse_doubt()
-        if variable.is_quantity and self.kind == variable.kind:
+        if (variable.is_quantity or variable.cuts) and self.kind == variable.kind:
             codes = variable.encode_numbers(self.numbers)
             variable.notice_far(self.numbers[present])
             own = self.numbers if variable.cuts else np.array(variable.labels, float)[codes]

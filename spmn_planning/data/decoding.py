@@ -21,6 +21,8 @@ def decode(rows: Ints, schema: Schema, given: Any, repeats: int = 1) -> pd.DataF
 
     A measurement that was not given is the mean of its range.
     """
+    rows = np.delete(rows, sorted(schema.derived), axis=1)
+    schema = schema.plain
     if given is None or isinstance(given, Mapping):
         named = {schema.names[schema.index(name)]: value for name, value in (given or {}).items()}
         known = pd.DataFrame(named, index=[0], columns=schema.names)
@@ -46,7 +48,8 @@ def with_gaps_filled(
 ) -> pd.DataFrame:
     """A copy of the table, in which only the empty cells of the schema's variables change."""
     frame = frame.copy()
-    positions = positions_of(with_index(frame, schema.names), schema, partial=True)
+    own = positions_of(with_index(frame, schema.names), schema.plain, partial=True)
+    positions = [*map(dict(zip(schema.plain.names, own, strict=True)).get, schema.names)]
     columns = {
         index: Column.of(schema.names[index], frame.iloc[:, position])
         for index, position in enumerate(positions)

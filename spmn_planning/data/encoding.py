@@ -1,6 +1,8 @@
 """Users' data to tables of codes."""
 
+import dataclasses
 import logging
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pandas as pd
 from spmn_common.arrays import Bools, Floats, Ints, narrowest
 from spmn_common.errors import InputError, listing
 from spmn_planning.data.binning import Outcomes
+from spmn_planning.data.blanks import is_telling
 from spmn_planning.data.columns import Column
 from spmn_planning.data.cut_off import continued
 from spmn_planning.data.frames import (
@@ -23,6 +26,7 @@ from spmn_planning.data.frames import (
 from spmn_planning.data.labels import identifies, variable_of
 from spmn_planning.data.order import Names, Order, Roles, assign_roles
 from spmn_planning.data.schema import Schema, Utility
+from spmn_planning.data.scores import DERIVED
 from spmn_planning.data.table import Table, group_rows, repeats_often
 from spmn_planning.data.unreached import is_sometimes_unreached, unearned_as_zero, with_no_choice
 from spmn_planning.data.unrolled import unrolled_table
@@ -38,8 +42,10 @@ def to_table(
     decisions: Names = None,
     utility: Names = None,
     cost: Names = None,
+    propensity: str | None = None,
     *,
     keep_last: int = 0,
+    in_order: bool = False,
 ) -> Table:
     """Encode data for learning. Trajectories carry their own order; a frame needs to be told.
 
@@ -48,7 +54,7 @@ def to_table(
     if isinstance(data, Table):
         return data
     if isinstance(data, Trajectories):
-        if order or decisions or utility or cost:
+        if order or decisions or utility or cost or propensity:
             raise InputError(
                 "Trajectories carry their own order, decisions and utility. Give none."
             )
@@ -58,6 +64,8 @@ def to_table(
     with naming_source(frame):
         roles = assign_roles(names, order, decisions, utility, cost)
     used = {*roles.variables, *(position for position, _ in roles.utilities)}
+    known = None if propensity is None else _chance_column(frame, propensity, roles, used)
+    used |= {known} - {None}  # type: ignore[arg-type]
     if left_out := [name for position, name in enumerate(names) if position not in used]:
         logger.warning(
             "Columns that the order does not name are left out: %s.", ", ".join(left_out)
@@ -69,7 +77,11 @@ def to_table(
             variables=_without_identifiers(columns, range(len(names) - keep_last))
         )
 
+    positions = np.arange(len(frame))
+
     def keep(usable: Bools) -> None:
+        nonlocal positions
+        positions = positions if usable.all() else positions[usable]
         for each in () if usable.all() else used:
             series[each] = series[each][usable]
             columns[each] = Column.of(names[each], series[each])
@@ -89,7 +101,26 @@ def to_table(
     utilities = (
         Utility(names[each], stage, each in roles.costs) for each, stage in roles.utilities
     )
-    return _from_columns(columns, roles, tuple(utilities), gains)
+    chances = None if known is None else _chances(columns[known])
+    schema, codes = _from_columns(columns, roles, tuple(utilities), gains)
+    table = Table.from_columns(schema, codes, gains, in_order, chances)
+    return dataclasses.replace(table, positions=positions) if in_order else table
+
+
+def _chance_column(frame: pd.DataFrame, name: str, roles: Roles, used: set[int]) -> int:
+    if len(roles.decisions) != 1:
+        raise InputError("A propensity is for a table with one decision.")
+    if (position := column_position(frame, name)) in used:
+        raise InputError(f"'{name}' is the propensity, so it takes no other role.")
+    return position
+
+
+def _chances(column: Column) -> Floats:
+    column.refuse_empty(np.ones(len(column.rows), bool))
+    chances = column.as_numbers()
+    if (is_bad := (column.counts > 0) & ~((column.numbers > 0) & (column.numbers <= 1))).any():
+        raise column.complaint(is_bad, "a propensity is above 0 and at most 1, unlike '{}'.")
+    return chances
 
 
 def _without_identifiers(columns: dict[int, Column], among: range) -> list[int]:
@@ -107,23 +138,52 @@ def _without_identifiers(columns: dict[int, Column], among: range) -> list[int]:
 
 
 def encode_rows(
-    data: Data, schema: Schema, partial: bool = False, strict: bool = False
+    data: Data,
+    schema: Schema,
+    partial: bool = False,
+    strict: bool = False,
+    *,
+    derives: bool = False,
+    ignored: Collection[int] = (),
 ) -> list[Ints]:
     """Every row of the data in an existing schema's codes, column by column.
 
     An empty cell is MISSING. So is a label that the schema lacks, with a notice, and if the rows
-    may be `partial`, a column that the data lacks. If `strict`, such a label is refused.
+    may be `partial`, a column that the data lacks. If `strict`, such a label is refused. Derived
+    observations are MISSING unless it `derives` them, and the `ignored` variables always are.
     """
     frame = with_index(as_frame(data), schema.names)
-    positions = positions_of(frame, schema, partial)
-    if (ready := _own_codes(frame, schema, positions)) is not None:
+    own_positions = iter(positions_of(frame, schema.plain, partial))
+    positions = [
+        None if index in schema.derived else next(own_positions)
+        for index in range(len(schema.names))
+    ]
+    if not ignored and (ready := _own_codes(frame, schema, positions)) is not None:
         return list(ready)
     codes: list[Ints] = []
     strange = []
     cells = [each for _, each in frame.items()]
-    for variable, position in zip(schema.variables, positions, strict=True):
-        absent = np.nan if partial else 0
-        series = pd.Series(absent, frame.index) if position is None else cells[position]
+    for index, (variable, position) in enumerate(zip(schema.variables, positions, strict=True)):
+        if index in schema.derived or index in ignored or (partial and position is None):
+            is_flag = (
+                derives and index - 1 in schema.blank_flags and positions[index - 1] is not None
+            )
+            codes.append(
+                (codes[-1] == MISSING).view(np.int8)
+                if is_flag
+                else np.full(len(frame), MISSING, np.int8)
+            )
+            continue
+        series = pd.Series(0, frame.index) if position is None else cells[position]
+        if variable.cuts and variable.kind == "number" and _is_finite_or_empty(series):
+            # Finding a measurement's distinct values would take longer than coding every one.
+            numbers = series.to_numpy()
+            is_known = ~np.isnan(numbers)
+            variable.notice_far(numbers[is_known])
+            codes.append(
+                np.where(is_known, variable.encode_numbers(numbers), MISSING).astype(np.int16)
+            )
+            continue
         column = Column.of(variable.name, series)
         own, has_new = column.codes(variable)
         if not partial and len(codes) in schema.optional:
@@ -131,6 +191,8 @@ def encode_rows(
         codes.append(own)
         strange += [variable] * has_new
     schema.settle_flags(codes)
+    if derives:
+        schema.fill_scores(codes)
     if strange and strict:
         raise InputError(f"Column '{strange[0].name}' has a value that the data never had.")
     for is_quantity, fate in ((False, "missing"), (True, "the nearest number seen")):
@@ -141,10 +203,17 @@ def encode_rows(
     return codes
 
 
+def _is_finite_or_empty(series: pd.Series) -> bool:
+    return series.dtype == float and not np.isinf(series.to_numpy()).any()
+
+
 def distinct_rows(data: Data, schema: Schema) -> tuple[Ints, Ints | slice]:
     """[rows, variables] of codes without many repeats, and which of them each row has."""
     if isinstance(data, Table):
-        return data.rows, slice(None)
+        rows = data.rows
+        if schema.scores and not data.schema.scores:
+            rows = np.insert(rows, np.repeat(data.schema.decisions, DERIVED), MISSING, axis=1)
+        return rows, slice(None)
     columns = encode_rows(data, schema)
     group: Ints | slice = slice(None)
     if repeats_often(columns):
@@ -158,7 +227,7 @@ def encode_table(data: Data, schema: Schema, in_order: bool = False) -> Table:
     if isinstance(data, Table):
         return data
     frame = as_frame(continued(data) if isinstance(data, Trajectories) else data)
-    codes = encode_rows(frame, schema)
+    codes = encode_rows(frame, schema, derives=True)
     utilities = [
         Column.of(each.name, frame.iloc[:, column_position(frame, each.name)]).as_utilities()
         * (-1 if each.is_cost else 1)
@@ -226,12 +295,13 @@ def _rows_with(needed: list[Column], empty: list[Bools]) -> Bools:
 
 def _from_columns(
     columns: dict[int, Column], roles: Roles, utilities: tuple[Utility, ...], gains: list[Floats]
-) -> Table:
+) -> tuple[Schema, list[Ints]]:
     """From the last variable to the first, so that each is binned knowing the next decision."""
     variables: list[Variable] = []
     codes: list[Ints] = []
     stage = len(roles.decisions)
     outcomes = None
+    blanks: list[str] = []
     for position in reversed(roles.variables):
         column, is_decision = columns.pop(position), position in roles.decisions
         variable = variable_of(column, is_decision, outcomes)
@@ -243,6 +313,14 @@ def _from_columns(
         if is_decision:
             stage -= 1
             outcomes = Outcomes(own, np.sum(gains, axis=0))
+        elif outcomes and column.empty_cells and is_telling(own == MISSING, outcomes):
+            logger.warning(
+                "Whether '%s' is empty goes with the choice or the utility, so it counts.",
+                column.name,
+            )
+            blanks.insert(0, column.name)
+            variables.insert(0, Variable(f"({column.name} is blank)", (False, True)))
+            codes.insert(0, (own == MISSING).view(np.int8))
         variables.insert(0, variable)
         codes.insert(0, own)
         if is_optional:
@@ -255,4 +333,4 @@ def _from_columns(
                 kind = type(each.labels[0])
                 variables[index] = Variable(each.name, (kind(0), kind(1)))
                 codes[index] = np.where(codes[index] == MISSING, MISSING, int(each.labels[0]))
-    return Table.from_columns(Schema(tuple(variables), utilities), codes, gains)
+    return Schema(tuple(variables), utilities, blanks=tuple(blanks)), codes

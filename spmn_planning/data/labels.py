@@ -1,5 +1,6 @@
 """Whether a column measures, labels or merely identifies its rows, and the variable it becomes."""
 
+import dataclasses
 import logging
 import re
 from collections import Counter, defaultdict
@@ -7,6 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from spmn_common.arrays import Floats, Ints
 from spmn_common.errors import InputError
 from spmn_planning.data.binning import (
     MOST_EXACT_NUMBERS,
@@ -22,6 +24,8 @@ from spmn_planning.data.words import case_matters, fold
 
 logger = logging.getLogger("spmn")
 
+_DOSES = Binning(ranges=20)
+"""Finer ranges gain little near a smooth optimum, and leave an assessment few rows in each."""
 _ROWS_PER_SLIP = 20
 """In a column with this many numbers for each word, a word that occurs once is a slip."""
 _MOST_OPTIONS = 8
@@ -50,6 +54,8 @@ def variable_of(
         return Variable(column.name, _labels(column, is_decision), is_decision)
     column.require(column.kind)
     numbers, entry = np.unique(column.numbers[column.counts > 0], return_inverse=True)
+    if is_decision and len(numbers) > MOST_EXACT_NUMBERS and _is_continuous(column):
+        return _doses(column.name, numbers, np.bincount(entry, column.counts[column.counts > 0]))
     if is_decision:
         _refuse_too_many(column)
         return Variable(column.name, tuple(map(as_label, numbers.tolist())), is_decision)
@@ -63,6 +69,22 @@ def variable_of(
         steps = utility_steps(column.as_numbers(column.kind), outcomes)
     counts = np.bincount(entry, column.counts[column.counts > 0])
     return Binning().fit(column.name, numbers, counts, column.kind, steps)
+
+
+def _is_continuous(column: Column) -> bool:
+    """Whole numbers that keep recurring may be codes, and are each a choice."""
+    return bool(
+        (column.numbers[column.counts > 0] % 1).any()
+        or column.counts.sum() < _ROWS_PER_SLIP * column.distinct
+    )
+
+
+def _doses(name: str, numbers: Floats, counts: Ints) -> Variable:
+    """Ranges of a numeric decision, each named by a number in it that the log chose."""
+    ranges = _DOSES.fit(name, numbers, counts)
+    nearest = numbers[np.abs(numbers[:, None] - np.array(ranges.means)).argmin(axis=0)].tolist()
+    labels = tuple(map(as_label, nearest))
+    return dataclasses.replace(ranges, labels=labels, means=tuple(nearest), is_decision=True)
 
 
 def holds_labels(column: Column, is_decision: bool) -> bool:

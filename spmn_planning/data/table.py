@@ -26,6 +26,10 @@ class Table:
     """[utilities, distinct rows]"""
     counts: Ints
     """How often each distinct row occurs."""
+    chances: Floats | None = None
+    """For a lone decision, the chance that each row's choice had, if that is known."""
+    positions: Ints | None = None
+    """If the rows were kept in order, where each stood in the user's table."""
 
     @classmethod
     def from_columns(
@@ -34,10 +38,12 @@ class Table:
         codes: Iterable[Ints],
         utilities: Iterable[Floats],
         in_order: bool = False,
+        chances: Floats | None = None,
     ) -> "Table":
         """If `in_order`, every row keeps its place, repeats included."""
         codes, utilities = list(codes), list(utilities)
         keys = [*codes, *(numbered(each.astype(float)) for each in utilities)]
+        keys += [] if chances is None else [numbered(chances)]
         rows = len(keys[0])
         example: Ints | slice = slice(None)
         counts = np.ones(rows, np.int64)
@@ -50,7 +56,8 @@ class Table:
         values = np.array([column[example] for column in utilities], float)
         if (np.abs(values) > MAX_UTILITY).any():
             raise TooLargeError(f"A utility is past the limit of {MAX_UTILITY:g}.")
-        return cls(schema, matrix, values.reshape(-1, len(counts)), counts)
+        chances = None if chances is None else chances[example]
+        return cls(schema, matrix, values.reshape(-1, len(counts)), counts, chances)
 
     def __len__(self) -> int:
         return int(self.counts.sum())
@@ -70,9 +77,16 @@ class Table:
         return self.counts.cumsum()
 
     def take(self, rows: Ints, counts: Ints) -> "Table":
-        return Table(
-            self.schema, self.codes.take(rows, axis=1), self.utilities.take(rows, axis=1), counts
+        codes, utilities = self.codes.take(rows, axis=1), self.utilities.take(rows, axis=1)
+        chances, positions = (
+            None if each is None else each[rows] for each in (self.chances, self.positions)
         )
+        return Table(self.schema, codes, utilities, counts, chances, positions)
+
+    def grouped(self) -> "Table":
+        """With equal rows as one."""
+        group, example = group_rows([*self.codes, *map(numbered, self.utilities)], len(self.counts))
+        return self.take(example, np.bincount(group, self.counts).astype(np.int64))
 
     def recounted(self, counts: Ints) -> "Table":
         kept = np.flatnonzero(counts)

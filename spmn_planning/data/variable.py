@@ -187,9 +187,9 @@ class Variable:
             return code
         if value is None or fold(text) in {"", "nat", *NOT_AVAILABLE}:
             return MISSING
-        if self.is_decision or (strict and not self.cuts):
+        if (self.is_decision or strict) and not self.cuts:
             raise unknown_name(f"value of {self.name}", value, self.labels)
-        if not self.is_quantity:
+        if not (self.is_quantity or self.cuts):
             unknown = unknown_name(f"value of {self.name}", value, self.labels)
             logger.warning("%s The data never had it, so it counts as missing.", unknown)
             return MISSING

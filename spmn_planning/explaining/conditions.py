@@ -1,5 +1,6 @@
 """A set of a variable's values, in the user's own words."""
 
+import itertools
 from collections.abc import Collection
 
 from spmn_planning.data.variable import Variable
@@ -19,6 +20,10 @@ def describe_values(variable: Variable, codes: Collection[int]) -> str:
             return f"{name} {after.replace('<', '>')} {variable.above(low - 1)}"
         start = f"{variable.above(low - 1)} {after} " if low else ""
         return f"{start}{name} {before} {variable.above(high)}"
+    if variable.cuts or (variable.is_quantity and len(codes) > _LEAST_RANGE_SIZE):
+        ordered = sorted(codes)
+        runs = itertools.groupby(ordered, lambda code: code - ordered.index(code))
+        return f"({' or '.join(describe_values(variable, [*run]) for _, run in runs)})"
     if len(codes) == 1:
         return f"{name} = {labels[low]}"
     others = set(range(len(labels))).difference(codes)

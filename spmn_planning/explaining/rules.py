@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spmn_common.arrays import Bools, Ints
+from spmn_common.arrays import Ints
 from spmn_common.errors import InputError, require_at_least
 from spmn_planning.circuit.arrays import MAX, NONE, PRODUCT
 from spmn_planning.circuit.network import Network
@@ -15,7 +15,9 @@ from spmn_planning.data.schema import Schema
 from spmn_planning.data.variable import MISSING, Label
 from spmn_planning.explaining.conditions import describe_values
 
-_SAMPLED_CASES = 20_000
+_SAMPLED_CASES, _SAMPLED_CELLS = 200_000, 1_000_000
+"""Shares are counted in so many drawn cases, or in fewer of a wide table but at least a tenth."""
+_RECENT_REGIONS = 50
 
 Codes = frozenset[int]
 Region = dict[int, Codes]
@@ -30,7 +32,7 @@ class Rule:
     conditions: tuple[str, ...]
     choices: tuple[Label, ...]
     share: float
-    """Of the cases that the policy meets, those that this rule covers and no earlier one does."""
+    """Of the cases that the policy meets, those that it covers. No two rules cover the same."""
 
     def __str__(self) -> str:
         choices = " or ".join(map(str, self.choices))
@@ -41,8 +43,8 @@ class Rule:
 def rules(model: Any, most: int = 12) -> list[Rule]:
     """For each decision in turn, up to `most` rules, those that cover the most cases first.
 
-    Every rule is exact. Shares are estimated from cases that the network itself draws, and add up
-    to less than 1 if `most` cuts the list short.
+    Every rule is exact. For a first decision, shares are those of the table. They add up to
+    less than 1 if `most` cuts the list short.
     """
     require_at_least(1, most=most)
     model = getattr(model, "unrolled", model)
@@ -52,7 +54,8 @@ def rules(model: Any, most: int = 12) -> list[Rule]:
     if not schema.decisions:
         raise InputError("The model has no decisions, so it gives no policy.")
     nothing = np.full((1, len(schema.variables)), MISSING, np.int16)
-    cases = model.queries.sample(nothing, np.array([_SAMPLED_CASES]), np.random.default_rng(0))
+    count = np.clip(_SAMPLED_CELLS // nothing.size, _SAMPLED_CASES // 10, _SAMPLED_CASES)
+    cases = model.queries.sample(nothing, np.array([count]), np.random.default_rng(0))
     found = []
     for stage, index in enumerate(schema.decisions):
         decision, diagram = schema.variables[index], _Diagram(model, stage)
@@ -65,9 +68,27 @@ def rules(model: Any, most: int = 12) -> list[Rule]:
     return found
 
 
+def drivers(model: Any) -> dict[str, tuple[str, ...]]:
+    """For each decision whose rules rest on a learned score, what drives that."""
+    if not isinstance(model, Network):
+        return {}
+    pairs = enumerate(model.schema.scores)
+    return {
+        score.decision: score.drivers
+        for stage, score in pairs
+        if _Diagram(model, stage).asks(model.schema.scored)
+    }
+
+
 def _condition(schema: Schema, variable: int, codes: Codes) -> str:
     if variable + 1 in schema.optional:
         return f"{schema.names[variable + 1]} is {'not ' * (1 in codes)}reached"
+    if variable in schema.blank_flags.values():
+        return f"{schema.names[variable - 1]} is {'not ' * (0 in codes)}blank"
+    if variable in schema.scored and not schema.variables[variable].is_ordered:
+        return "the score advises " + " or ".join(
+            str(schema.variables[variable].labels[each]) for each in sorted(codes)
+        )
     return describe_values(schema.variables[variable], codes)
 
 
@@ -107,15 +128,24 @@ class _Diagram:
         self._root = reduced[len(kind) - 1]
 
     def cover(self, cases: Ints, most: int) -> Iterator[tuple[Region, Codes, float]]:
-        """Widen the path of the commonest case that is not yet covered, again and again."""
-        left = cases
-        while len(left) and most:
-            region, end = self._commonest_path(left)
-            for variable in sorted(region):
-                region = self._widened(region, variable, end)
-            covered = _within(left, region)
-            yield region, self._tests[end].sides[0][0], covered.sum().item() / len(cases)
-            left, most = left[~covered], most - 1
+        """The commonest paths. No case follows two, and those that make one region are joined."""
+        found: list[tuple[Region, int, int]] = []
+        waiting: list[tuple[Region, int, Ints]] = [({}, self._root, np.arange(len(cases)))]
+        while waiting:
+            region, node, rows = waiting.pop()
+            test = self._tests[node]
+            if test.variable == NONE:
+                _add(found, region, node, len(rows), self._sizes)
+                continue
+            for codes, target in test.sides:
+                if len(own := rows[np.isin(cases[rows, test.variable], list(codes))]):
+                    narrower = region | {test.variable: codes & region.get(test.variable, codes)}
+                    waiting.append((narrower, target, own))
+        for region, end, count in sorted(found, key=lambda each: -each[2])[:most]:
+            yield region, self._tests[end].sides[0][0], count / len(cases)
+
+    def asks(self, variables: frozenset[int]) -> bool:
+        return any(each.variable in variables for each in self._tests)
 
     def _numbered(self, test: _Test) -> int:
         if test not in self._numbers:
@@ -136,54 +166,22 @@ class _Diagram:
             _Test(variable, tuple((frozenset(codes), target) for target, codes in sides.items()))
         )
 
-    def _commonest_path(self, cases: Ints) -> tuple[Region, int]:
-        region: Region = {}
-        node = self._root
-        while (test := self._tests[node]).variable != NONE:
-            follow = [np.isin(cases[:, test.variable], list(codes)) for codes, _ in test.sides]
-            side = int(np.argmax([each.sum() for each in follow]))
-            codes, node = test.sides[side]
-            region[test.variable] = codes & region.get(test.variable, codes)
-            cases = cases[follow[side]]
-        return region, node
 
-    def _widened(self, region: Region, variable: int, end: int) -> Region:
-        """Let a variable take every value that still leads to the same end."""
-        rest = {other: codes for other, codes in region.items() if other != variable}
-        everything = frozenset(range(self._sizes[variable]))
-        harmful: dict[int, Codes] = {}
-
-        def leading_astray(node: int) -> Codes:
-            test = self._tests[node]
-            if test.variable == NONE:
-                return frozenset() if node == end else everything
-            if node not in harmful:
-                harmful[node] = frozenset().union(
-                    *(
-                        leading_astray(target)
-                        & (codes if test.variable == variable else everything)
-                        for codes, target in test.sides
-                        if codes & rest.get(test.variable, codes)
-                    )
-                )
-            return harmful[node]
-
-        safe = everything - leading_astray(self._root)
-        if safe == everything:
-            return rest
-        # Grow a range outwards only, so that it stays one range.
-        own = region[variable]
-        if len(everything) > 8 and len(own) == max(own) - min(own) + 1:
-            low = max((code for code in everything - safe if code < min(own)), default=-1)
-            high = min(
-                (code for code in everything - safe if code > max(own)), default=len(everything)
-            )
-            safe = frozenset(range(low + 1, high))
-        return rest | {variable: safe | own}
-
-
-def _within(cases: Ints, region: Region) -> Bools:
-    inside = np.ones(len(cases), bool)
-    for variable, codes in region.items():
-        inside &= np.isin(cases[:, variable], list(codes))
-    return inside
+def _add(
+    found: list[tuple[Region, int, int]], region: Region, end: int, count: int, sizes: Ints
+) -> None:
+    """Join it to a recent region with the same end, if the two differ in just one variable."""
+    for index in range(len(found))[::-1][:_RECENT_REGIONS]:
+        other, other_end, other_count = found[index]
+        differing = [
+            each for each in region.keys() | other.keys() if region.get(each) != other.get(each)
+        ]
+        if other_end == end and len(differing) == 1:
+            (variable,) = differing
+            joined = region | {variable: region[variable] | other[variable]}
+            if len(joined[variable]) == sizes[variable]:
+                del joined[variable]
+            del found[index]
+            _add(found, joined, end, count + other_count, sizes)
+            return
+    found.append((region, end, count))

@@ -85,6 +85,12 @@ class Stopping:
     """It has converged once the last log-likelihoods have a standard deviation below this."""
     window: int = 3
 
+    def has_converged(self, likelihoods: list[float], may_stop: bool) -> bool:
+        recent = likelihoods[-self.window :]
+        return (
+            may_stop and len(recent) == self.window and statistics.pstdev(recent) < self.tolerance
+        )
+
 
 def iterate(
     method: Callable[[Deadline], Iterator[Step]], stopping: Stopping, started: float
@@ -121,9 +127,7 @@ def iterate(
         )
         started = working_clock()
         likelihoods.append(step.log_likelihood)
-        recent = likelihoods[-stopping.window :]
-        may_stop = step.may_stop and len(recent) == stopping.window
-        if may_stop and statistics.pstdev(recent) < stopping.tolerance:
+        if stopping.has_converged(likelihoods, step.may_stop):
             return
 
 

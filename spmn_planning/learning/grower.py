@@ -43,6 +43,22 @@ def grow(
     return _Grower(table, limits, deadline).run({} if findings is None else findings)
 
 
+class Decided(NamedTuple):
+    """One decision's contexts. The arrays are [contexts, choices]."""
+
+    tree: Tree
+    values: Floats
+    rows: Ints
+    errors: Floats
+
+
+def grow_around(
+    table: Table, questions: Questions, stages: list[Decided], limits: Limits, deadline: Deadline
+) -> Network:
+    """The network for contexts and values that are given. Each tree asks about its own stage."""
+    return _Grower(table, limits, deadline, questions).around(stages)
+
+
 def _spread(values: Floats, centre: float, counts: Ints) -> float:
     """The standard deviation, or infinity if the values differ only by rounding."""
     if np.ptp(values) <= _ROUNDING * np.spacing(abs(centre)):
@@ -53,12 +69,14 @@ def _spread(values: Floats, centre: float, counts: Ints) -> float:
 
 
 class _Grower:
-    def __init__(self, table: Table, limits: Limits, deadline: Deadline) -> None:
+    def __init__(
+        self, table: Table, limits: Limits, deadline: Deadline, questions: Questions | None = None
+    ) -> None:
         self._table, self._schema = table, table.schema
         self._limits, self._deadline = limits, deadline
         self._builder = Builder()
         self._density = DensityGrower(self._builder, limits, deadline, table.schema)
-        self._questions = Questions.about(table)
+        self._questions = questions or Questions.about(table)
 
     def run(self, findings: Findings) -> Grown:
         table, questions = self._table, self._questions
@@ -106,11 +124,33 @@ class _Grower:
             needed = np.unique(tree.question[tree.question != LEAF])
             needed = needed[questions.variable[needed] < self._schema.observations(index).start]
             is_complete &= contexts.is_complete
-        root = following.build()[0][0]
-        return Grown(
-            Network((Bundle.of(self._builder.finish(root)),), self._schema, rows=len(table)),
-            is_complete,
-        )
+        return Grown(self._network(following), is_complete)
+
+    def around(self, stages: list[Decided]) -> Network:
+        table, questions = self._table, self._questions
+        last = Tree.single(len(table.counts))
+        following = Transitions(self._density, table, questions, len(stages), last, None)
+        for index, (tree, values, rows, errors) in reversed([*enumerate(stages)]):
+            stage = Stage(table, questions, index, np.zeros(0))
+            groups = np.broadcast_to(np.arange(stage.choices), values.shape)
+            is_logged = np.zeros(values.shape, bool)
+            is_logged[tree.context, table.codes[stage.decision]] = True
+            max_nodes = self._builder.define(
+                self._builder.reserve(len(values)),
+                MAX,
+                stage.choices,
+                child=self._branches(stage, tree, np.where(is_logged, groups, -1), following),
+                weight=values,
+                support=rows,
+                error=errors,
+                variable=stage.decision,
+            )
+            following = Transitions(self._density, table, questions, index, tree, max_nodes)
+        return self._network(following)
+
+    def _network(self, first: Transitions) -> Network:
+        circuit = self._builder.finish(first.build()[0][0])
+        return Network((Bundle.of(circuit),), self._schema, rows=len(self._table))
 
     def _inherited(
         self, stage: Stage, tree: Tree, rows: Floats, next_context: Ints, next_variance: Floats

@@ -11,7 +11,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spmn_common.arrays import Floats
-from spmn_common.errors import plain_interrupts, require_at_least, unknown_name
+from spmn_common.errors import (
+    InputError,
+    plain_interrupts,
+    require_at_least,
+    require_at_most,
+    unknown_name,
+)
 from spmn_common.kernels import working_clock
 from spmn_planning.circuit.network import Network
 from spmn_planning.data.encoding import encode_table, to_table
@@ -23,6 +29,8 @@ from spmn_planning.learning.online.updating import update_network
 from spmn_rollouts.trajectories import Trajectories
 
 logger = logging.getLogger("spmn")
+
+_MOST_RULES = 128
 
 
 class TableEstimator(BaseEstimator):
@@ -71,8 +79,16 @@ class Learner(TableEstimator):
         given = self.get_params()
         if (method := given.get("method", "batch")) not in METHODS:
             raise unknown_name("method", method, METHODS)
-        roles = [given.get(name) for name in ("order", "decisions", "utility", "cost")]
+        roles = [
+            given.get(name) for name in ("order", "decisions", "utility", "cost", "propensity")
+        ]
         table = to_table(self._checked(data, reset=True), *roles)
+        if settings.max_rules and (
+            method != "anytime" or table.schema.problem or not table.schema.decisions
+        ):
+            raise InputError(
+                "A limit on the rules is for a table with a decision, and the default method."
+            )
         held_out = None if valid is None else encode_table(valid, table.schema)
         return METHODS[method](Split.of(table, held_out, settings.seed), settings)
 
@@ -195,8 +211,9 @@ def _settings(given: dict[str, Any]) -> Settings:
     if isinstance(seed, np.random.RandomState):
         seed = int(seed.randint(2**31))
     require_at_least(0, seed=seed or 0, time_limit=chosen.get("time_limit", 0))
-    counts = ("max_nodes", "max_iterations", "schedule_steps")
+    counts = ("max_nodes", "max_iterations", "schedule_steps", "max_rules")
     require_at_least(1, **{name: chosen.get(name, 1) for name in counts})
+    require_at_most(_MOST_RULES, max_rules=chosen.get("max_rules", 1))
     names = {field.name for field in dataclasses.fields(Stopping)}
     stopping = Stopping(**{name: chosen[name] for name in names.intersection(chosen)})
-    return Settings(stopping, chosen.get("schedule_steps"), seed)
+    return Settings(stopping, chosen.get("schedule_steps"), seed, chosen.get("max_rules"))

@@ -9,6 +9,7 @@ from spmn_common.errors import InputError
 from spmn_planning.data.schema import Schema
 from spmn_planning.learning import limits
 from spmn_planning.learning.anytime import Split, Step, Stopping
+from spmn_planning.learning.effects.series import table_steps
 from spmn_planning.learning.mixtures.search import mixture_steps
 from spmn_planning.learning.series import grown_steps
 
@@ -22,6 +23,7 @@ class Settings(NamedTuple):
     stopping: Stopping
     schedule_steps: int | None
     seed: int | None
+    max_rules: int | None = None
 
 
 Plan = tuple[Callable[[limits.Deadline], Iterator[Step]], Stopping]
@@ -51,14 +53,19 @@ def _bounded(stopping: Stopping, iterations: int) -> Stopping:
 
 def _anytime(split: Split, settings: Settings) -> Plan:
     if split.whole.schema.decisions:
-        return grown()(split, settings)
+        plain, stopping = grown()(split, settings)
+        if split.whole.schema.problem:
+            return plain, stopping
+        return functools.partial(
+            table_steps, split, plain, stopping, settings.max_rules, settings.seed
+        ), stopping
     stopping = dataclasses.replace(settings.stopping, window=_MIXTURE_WINDOW)
     method = functools.partial(mixture_steps, split, stopping.max_nodes, settings.seed)
     return method, _bounded(stopping, _ITERATIONS)
 
 
 def _paper(split: Split, settings: Settings) -> Plan:
-    (stopping, steps, seed), schema = settings, split.whole.schema
+    (stopping, steps, seed, _), schema = settings, split.whole.schema
     if schema.decisions:
         raise InputError("The method 'paper' is AnytimeSPN, which takes no decisions.")
     steps = steps or limits.printed_steps(schema)

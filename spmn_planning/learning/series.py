@@ -1,6 +1,7 @@
 """The series of networks that the grower gives under a schedule of limits."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Iterable, Iterator
 
@@ -9,6 +10,7 @@ import numpy as np
 from spmn_planning.data.table import Table
 from spmn_planning.learning.anytime import Split, Step
 from spmn_planning.learning.decisions.memory import Findings
+from spmn_planning.learning.effects.regrowing import assess_regrown
 from spmn_planning.learning.gaps import without_gaps
 from spmn_planning.learning.grower import grow
 from spmn_planning.learning.judging import Trial, judge
@@ -54,7 +56,11 @@ def grown_steps(
         if filled.train is not filled.whole and len(filled.train.counts) <= rows:
             grown = grow(filled.whole, limits, deadline, findings[filled.whole])
         model = grown.network
-        if split.held_out is not split.train:
+        if model.decides and not model.schema.problem:
+            model = dataclasses.replace(
+                model, judge=functools.partial(assess_regrown, split.whole, limits, seed)
+            )
+        elif split.held_out is not split.train:
             model = dataclasses.replace(model, judge=assessment)
         may_stop = grown.is_complete and count >= least_steps
         yield Step(

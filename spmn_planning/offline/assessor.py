@@ -93,7 +93,7 @@ class Assessor:
         logged = _Mean.of(returns)
         whole = self.play(policy, self.world)
         coverage = float(whole.is_covered.mean())
-        blank = Assessment(None, None, *logged, None, len(log), coverage, is_simulated=True)
+        blank = Assessment(None, None, *logged, None, len(log), coverage, basis="episodes")
         if len(log) < _LEAST_LOGGED:
             return blank.withheld(
                 f"It takes at least {_LEAST_LOGGED} episodes to tell how far to trust them."

@@ -50,6 +50,8 @@ class AnytimeSPMN(_Assessed, AnytimeSPN):
         decisions: The frame's decision columns.
         utility: Its utility columns, which add up.
         cost: Its columns that are subtracted from the utility.
+        propensity: Its column with the known chance of each logged choice, for a lone decision.
+        max_rules: The most plain rules that the policy for a lone decision may have.
         schedule_steps: The iteration at which η and d reach their largest values: by default 10.
         settings: The others are those of `AnytimeSPN`.
     """
@@ -61,6 +63,8 @@ class AnytimeSPMN(_Assessed, AnytimeSPN):
         utility: Names = None,
         *,
         cost: Names = None,
+        propensity: str | None = None,
+        max_rules: int | None = None,
         method: str = "anytime",
         time_limit: float | None = None,
         max_nodes: int | None = None,
@@ -73,6 +77,8 @@ class AnytimeSPMN(_Assessed, AnytimeSPN):
         self.decisions = decisions
         self.utility = utility
         self.cost = cost
+        self.propensity = propensity
+        self.max_rules = max_rules
         super().__init__(
             method=method,
             time_limit=time_limit,

@@ -42,6 +42,7 @@ _QUERIES = {
     "most_probable",
     "impute",
     "value_of_information",
+    "apply",
 }
 
 

@@ -63,7 +63,7 @@ def _encoded(part: Data, schema: Schema) -> Table:
     if isinstance(part, Table):
         return part
     frame = as_frame(continued(part) if isinstance(part, Trajectories) else part)
-    refuse_new_labels(with_index(frame, schema.names), schema)
+    refuse_new_labels(with_index(frame, schema.names), schema.plain)
     return encode_table(frame, schema, in_order=True)
 
 

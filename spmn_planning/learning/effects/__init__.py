@@ -1,0 +1,1 @@
+"""What each choice is worth for each case, where a log has measurements and is not randomised."""
