@@ -7,6 +7,7 @@ import numpy as np
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_common.kernels import kernel
 from spmn_planning.data.questions import Question
+from spmn_planning.data.variable import MISSING
 from spmn_planning.learning.effects.boosting import Asked
 
 _MOST_ROWS = 8_000
@@ -40,10 +41,21 @@ def best_rules(asked: Asked, inputs: list[int], values: Floats, most: int) -> li
     rows = np.arange(0, len(values), 1 + len(values) // _MOST_ROWS)
     unit = np.ptp(values) or 1.0
     centred = (values - values.max(axis=1, keepdims=True)) / unit
-    search = _Search(asked, inputs, centred, most)
+    search = _Search(_without_gaps(asked), inputs, centred, most)
     found = search.best(rows, min(most - 1, 1 + (most - 1).bit_length()))
     found += found[-1:] * (most - len(found))
     return [Ruled(unit * each.value / len(rows), each.rules) for each in found]
+
+
+def _without_gaps(asked: Asked) -> Asked:
+    """The network sums an empty cell out, so a rule can tell it apart only by its flag."""
+    codes = asked.codes.copy()
+    rng = np.random.default_rng(0)
+    for column in codes.T:
+        is_empty = column == MISSING
+        if is_empty.any() and not is_empty.all():
+            column[is_empty] = rng.choice(column[~is_empty], is_empty.sum())
+    return asked._replace(codes=codes)
 
 
 class _Search:
