@@ -54,8 +54,6 @@ def _bounded(stopping: Stopping, iterations: int) -> Stopping:
 def _anytime(split: Split, settings: Settings) -> Plan:
     if split.whole.schema.decisions:
         plain, stopping = grown()(split, settings)
-        if split.whole.schema.problem:
-            return plain, stopping
         return functools.partial(
             table_steps, split, plain, stopping, settings.max_rules, settings.seed
         ), stopping

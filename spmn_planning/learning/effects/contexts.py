@@ -6,7 +6,7 @@ import numpy as np
 
 from spmn_common.arrays import Bools, Floats, Ints
 from spmn_planning.data.questions import Question
-from spmn_planning.data.scores import DERIVED, Forecast
+from spmn_planning.data.scores import DERIVED, Forecast, is_supported
 from spmn_planning.learning.decisions.contexts import LEAF, Tree
 from spmn_planning.learning.effects.plain import Rules
 from spmn_planning.learning.effects.policies import StagePolicy
@@ -54,9 +54,7 @@ def decided(
     for number, leaf in enumerate(leaves):
         context[leaf.rows] = number
     tree = Tree(np.array(asked), np.array(yes), np.array([each.parent for each in nodes]), context)
-    summaries = (
-        _summary(leaf, codes[decision], decision, codes, forecast, errors) for leaf in leaves
-    )
+    summaries = (_summary(leaf, decision, codes, forecast, errors) for leaf in leaves)
     return Decided(tree, *map(np.array, zip(*summaries, strict=True)))
 
 
@@ -105,18 +103,15 @@ def _split(
 
 
 def _summary(
-    leaf: _Node, logged: Ints, decision: int, codes: Ints, forecast: Forecast, errors: Floats
+    leaf: _Node, decision: int, codes: Ints, forecast: Forecast, errors: Floats
 ) -> tuple[Floats, Ints, Floats]:
     """Each choice's value, rows and standard error."""
-    rows = leaf.rows
+    rows, logged = leaf.rows, codes[decision]
     values = forecast.values[rows].mean(axis=0)
     counts = np.bincount(logged[rows], minlength=len(values))
-    is_supported = Forecast(values[None], forecast.chances[rows].mean(axis=0)[None]).is_supported[0]
-    is_allowed = (
-        leaf.is_allowed & is_supported
-        if (leaf.is_allowed & is_supported).any()
-        else leaf.is_allowed.copy()
-    )
+    is_allowed = leaf.is_allowed & is_supported(forecast.chances[rows].mean(axis=0))
+    if not is_allowed.any():
+        is_allowed = leaf.is_allowed.copy()
     chosen = leaf.rules.choice if leaf.rules else int(codes[decision - DERIVED, rows[0]])
     if not leaf.is_allowed[chosen]:
         chosen = int(np.where(is_allowed, values, -np.inf).argmax())

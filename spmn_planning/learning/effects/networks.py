@@ -35,7 +35,8 @@ a later score must not be guessed from what is known before an earlier decision.
 
 class Scored(NamedTuple):
     network: Network
-    cases: Cases
+    effects: Effects
+    """Of the last decision."""
     crossed: list[Ints]
     """For each decision, as in `StagePolicy`."""
 
@@ -87,7 +88,7 @@ def scored_network(cases: Cases, max_rules: int | None, deadline: Deadline) -> S
     assessment = assess_choices(
         cases, crossed, stages[-1].effects, stages[0].policy.advised if max_rules else None
     )
-    return Scored(dataclasses.replace(network, judge=assessment), cases, crossed)
+    return Scored(dataclasses.replace(network, judge=assessment), stages[-1].effects, crossed)
 
 
 def _with_scores(table: Table, stages: list[_Stage]) -> Table:

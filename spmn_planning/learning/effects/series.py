@@ -15,8 +15,7 @@ from spmn_planning.learning.effects.cases import Cases
 from spmn_planning.learning.effects.contrasts import is_dose
 from spmn_planning.learning.effects.doubly_robust import Scores
 from spmn_planning.learning.effects.exclusions import find_exclusions, without_excluded
-from spmn_planning.learning.effects.fitting import fit_effects
-from spmn_planning.learning.effects.networks import LIMITS, scored_network
+from spmn_planning.learning.effects.networks import LIMITS, Scored, scored_network
 from spmn_planning.learning.effects.regrowing import crossed_choices
 from spmn_planning.learning.limits import Deadline
 
@@ -98,9 +97,9 @@ def _plain_then_trial(
     if _advises_excluded(best.model, cases):
         yield _scored_step(split, cases, None, deadline)[0]
     elif len(cases.table.schema.decisions) == 1 and _has_few_rows_of_a_kind(cases):
-        step, crossed = _scored_step(split, cases, None, deadline)
+        step, scored = _scored_step(split, cases, None, deadline)
         plain = crossed_choices(cases, best.limits, seed)
-        yield step._replace(is_best=_does_better(cases, crossed[0][0], plain[0][0]))
+        yield step._replace(is_best=_does_better(cases, scored, plain[0][0]))
     elif not has_converged:
         yield from steps
 
@@ -125,18 +124,18 @@ def _advises_excluded(network: Network, cases: Cases) -> bool:
 
 def _scored_step(
     split: Split, cases: Cases, max_rules: int | None, deadline: Deadline
-) -> tuple[Step, list[Ints]]:
-    network, _, crossed = scored_network(cases, max_rules, deadline)
+) -> tuple[Step, Scored]:
+    scored = scored_network(cases, max_rules, deadline)
+    network = scored.network
     rows = split.held_out.at_most(_ENOUGH_TO_SCORE, np.random.default_rng(0))
     likelihood = float(np.average(network.log_likelihood(rows), weights=rows.counts))
     value = network.assessment.value if network.assessment else None
-    return Step(network, LIMITS, likelihood, True, False, value), crossed
+    return Step(network, LIMITS, likelihood, True, False, value), scored
 
 
-def _does_better(cases: Cases, scored: Ints, plain: Ints) -> bool:
+def _does_better(cases: Cases, scored: Scored, plain: Ints) -> bool:
     """By a standard error, since plain questions are the easier to follow."""
     (decision,) = cases.table.schema.decisions
-    utility = cases.gained(0)
-    scores = Scores.of(cases, decision, fit_effects(cases, decision, utility), utility)
-    gains = scores.at(scored) - scores.at(plain)
+    scores = Scores.of(cases, decision, scored.effects, cases.gained(0))
+    gains = scores.at(scored.crossed[0][0]) - scores.at(plain)
     return bool(gains.mean() > gains.std() / len(gains) ** 0.5)
